@@ -1,0 +1,61 @@
+"""What a pass is: a frozen dataclass whose fields are its options, and the log that it writes."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple, TypeVar
+
+from bufferkit_passes.bindings import ir
+from bufferkit_passes.errors import Diagnostic, SourceLocation
+from bufferkit_passes.locations import source_location
+
+_T = TypeVar("_T")
+
+
+def option(default: _T, help: str) -> _T:  # noqa: A002
+    """Declare a pass option. Its type may be bool, int, str, a Literal or a tuple of strings."""
+    return field(default=default, metadata={"help": help})
+
+
+class Remark(NamedTuple):
+    """Why something that costs memory or time is in the output."""
+
+    kind: str  # "copy", "clone", "flag" or "unplanned"
+    message: str
+    location: SourceLocation | None
+
+
+@dataclass
+class Log:
+    """What passes have to say. The bindings can emit only errors, so remarks travel here."""
+
+    explain: bool = False  # Remarks take time to word, so they are made on request.
+    remarks: list[Remark] = field(default_factory=list)
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    statistics: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    def remark(self, kind: str, location: ir.Location, message: str) -> None:
+        if self.explain:
+            self.remarks.append(Remark(kind, message, source_location(location)))
+
+    def count(self, owner: Pass, what: str, amount: int = 1) -> None:
+        self.statistics[owner.name, what] += amount
+
+
+@dataclass(frozen=True)
+class Pass(ABC):
+    """The docstring of a subclass is its entry in `--help` and in the reference page."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def apply(self, root: ir.Operation, log: Log) -> None:
+        """Transform `root`, a module or a function, with its context and a location entered."""
+
+    def __call__(self, target: ir.Module | ir.Operation, log: Log | None = None) -> None:
+        """Run on a module or a function, in place."""
+        root = target.operation
+        with root.context, ir.Location.unknown():
+            self.apply(root, log or Log())

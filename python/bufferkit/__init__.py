@@ -1,0 +1,33 @@
+"""Bufferize MLIR tensor programs, free their buffers and plan them into static arenas."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from bufferkit_passes.errors import Error
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that each command imports only what it needs.
+_HOME_OF = {
+    "ir": "bufferkit_passes.bindings",
+    "load": "bufferkit.source",
+    "parse": "bufferkit.source",
+}
+_SUBMODULES = ("passes", "planning")
+
+__all__ = ["Error", *_HOME_OF, *_SUBMODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'bufferkit' has no attribute '{name}'")
+    globals()[name] = found = getattr(importlib.import_module(_HOME_OF[name]), name)
+    return found
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

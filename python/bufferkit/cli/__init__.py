@@ -1,0 +1,1 @@
+"""The `bufferkit` command: one module per subcommand."""
