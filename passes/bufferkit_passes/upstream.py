@@ -34,7 +34,7 @@ def errors_raised(context: ir.Context) -> Iterator[list[Diagnostic]]:
         (errors if copy.severity == "error" else others).append(copy)
         return True
 
-    emitted_before = context.emit_error_diagnostics
+    emitted_before = getattr(context, "emit_error_diagnostics", False)  # write-only on LLVM 19
     context.emit_error_diagnostics = True
     handler = context.attach_diagnostic_handler(handle)
     try:
