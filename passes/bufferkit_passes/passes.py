@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple, TypeVar
 
@@ -44,18 +47,40 @@ class Log:
         self.statistics[owner.name, what] += amount
 
 
+@contextmanager
+def working_on(root: ir.Operation) -> Iterator[None]:
+    """Enter what a pass expects, and pause the cycle collector.
+
+    An analysis makes many objects and drops none, so collecting would only rescan them all.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        with root.context, ir.Location.unknown():
+            yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 @dataclass(frozen=True)
 class Pass(ABC):
     """The docstring of a subclass is its entry in `--help` and in the reference page."""
 
     name: ClassVar[str]
+    runs_on_functions: ClassVar[bool] = False  # whether it may be nested under `func.func`
 
     @abstractmethod
     def apply(self, root: ir.Operation, log: Log) -> None:
         """Transform `root`, a module or a function, with its context and a location entered."""
 
+    def apply_to_each(self, roots: Sequence[ir.Operation], log: Log) -> None:
+        """Run on all the ops that a nested pipeline names. A pass may share work among them."""
+        for root in roots:
+            self.apply(root, log)
+
     def __call__(self, target: ir.Module | ir.Operation, log: Log | None = None) -> None:
         """Run on a module or a function, in place."""
         root = target.operation
-        with root.context, ir.Location.unknown():
+        with working_on(root):
             self.apply(root, log or Log())

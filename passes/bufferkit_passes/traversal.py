@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Generator
+from typing import Any, TypeVar, cast
+
 from bufferkit_passes.bindings import ir
+
+_T = TypeVar("_T")
+Nested = Generator[Any, Any, _T]
 
 
 def all_ops(root: ir.Operation) -> list[ir.Operation]:
@@ -30,3 +36,23 @@ def functions(root: ir.Operation) -> list[ir.Operation]:
 
     root.walk(visit, ir.WalkOrder.PRE_ORDER)
     return found
+
+
+def run_nested(outermost: Nested[_T]) -> _T:
+    """Run a generator that calls others by yielding them, so that depth costs no Python stack."""
+    stack: list[Nested[Any]] = [outermost]
+    returned = None
+    while stack:
+        try:
+            stack.append(stack[-1].send(returned))
+            returned = None
+        except StopIteration as stop:
+            stack.pop()
+            returned = stop.value
+    return cast(_T, returned)
+
+
+def children(op: ir.Operation) -> list[ir.Operation]:
+    """The ops directly in the blocks of `op`."""
+    blocks = [block for region in op.regions for block in region.blocks]
+    return [child.operation for block in blocks for child in block.operations]

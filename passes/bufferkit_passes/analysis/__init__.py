@@ -1,0 +1,1 @@
+"""Control flow, aliases, liveness, calls and sizes. These modules read IR and never change it."""
