@@ -1,0 +1,1 @@
+"""From buffer programs to the LLVM dialect, and the native support code that they call."""

@@ -1,0 +1,119 @@
+"""Lowers a buffer program to the LLVM dialect, behind one entry function (see `entry`).
+
+Requires a module with no tensors, which it consumes. Adds no allocation and no free.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from bufferkit_passes.bindings import ir
+from bufferkit_passes.lowering.abi import ALIGNMENT, ENTRY, Site
+from bufferkit_passes.lowering.assertions import assert_shapes_agree, lower_assert
+from bufferkit_passes.lowering.checking import add_checks
+from bufferkit_passes.lowering.editor import Editor, create, symbol_name
+from bufferkit_passes.lowering.entry import add_entry
+from bufferkit_passes.lowering.state import is_defined, thread_state
+from bufferkit_passes.lowering.vectors import lower_transfers
+from bufferkit_passes.traversal import all_ops
+from bufferkit_passes.upstream import run_passes
+
+_TO_PLAIN_OPS = (
+    "symbol-dce,expand-realloc,bufferization-lower-deallocations,convert-bufferization-to-memref,"
+    "scf-forall-to-for,linalg-generalize-named-ops,lower-affine"
+)
+_TO_LLVM = (
+    "convert-linalg-to-loops,convert-complex-to-standard,memref-expand,expand-strided-metadata,"
+    "lower-affine,arith-expand,convert-math-to-funcs,convert-scf-to-cf,convert-math-to-llvm,"
+    "convert-math-to-libm,convert-vector-to-llvm{reassociate-fp-reductions},"
+    "finalize-memref-to-llvm{use-generic-functions},convert-to-llvm,reconcile-unrealized-casts"
+)
+
+
+class Lowered(NamedTuple):
+    sites: list[Site]
+    optimize: bool
+
+
+def _copy_as_generic(copy: ir.Operation) -> ir.Operation:
+    """Upstream's lowering of a strided copy needs its runner library, and is slow."""
+    source, target = copy.operands
+    rank, element = source.type.rank, source.type.element_type
+    identity = ir.AffineMapAttr.get(ir.AffineMap.get_identity(rank))
+    parallel = ir.Attribute.parse("#linalg.iterator_type<parallel>")
+    generic = ir.Operation.create(
+        "linalg.generic",
+        operands=[source, target],
+        attributes={
+            "indexing_maps": ir.ArrayAttr.get([identity] * 2),
+            "iterator_types": ir.ArrayAttr.get([parallel] * rank),
+            "operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 1]),
+        },
+        regions=1,
+        loc=copy.location,
+        ip=ir.InsertionPoint(copy),
+    ).operation
+    body = generic.regions[0].blocks.append(element, element)
+    with ir.InsertionPoint(body):
+        create("linalg.yield", [body.arguments[0]])
+    copy.erase()
+    return generic
+
+
+def _prepare(editor: Editor) -> None:
+    for op in all_ops(editor.module.operation):
+        name = op.name
+        if name == "cf.assert":
+            lower_assert(editor, op)
+        elif name == "linalg.generic":
+            assert_shapes_agree(editor, op)
+        elif name == "memref.copy":
+            if all(isinstance(value.type, ir.MemRefType) for value in op.operands):
+                assert_shapes_agree(editor, _copy_as_generic(op))
+        elif name == "memref.alloc" and "alignment" in op.attributes:
+            # Our allocator aligns every block, so sizes need no padding and stay exact.
+            if op.attributes["alignment"].value <= ALIGNMENT:
+                del op.attributes["alignment"]
+
+
+def _hide_functions(module: ir.Module) -> None:
+    for op in module.body.operations:
+        if op.operation.name == "func.func" and symbol_name(op) != ENTRY and is_defined(op):
+            op.attributes["sym_visibility"] = ir.StringAttr.get("private")
+            if "llvm.emit_c_interface" in op.attributes:
+                del op.attributes["llvm.emit_c_interface"]
+
+
+def internalize(module: ir.Module, *exported: str) -> None:
+    """Keep the program's names apart from libc's, and let LLVM drop what it has inlined."""
+    internal = ir.Attribute.parse("#llvm.linkage<internal>")
+    for op in module.body.operations:
+        if op.operation.name == "llvm.func" and symbol_name(op) not in exported and is_defined(op):
+            op.attributes["linkage"] = internal
+
+
+def lower(
+    module: ir.Module,
+    function: ir.Operation,
+    *,
+    read_only: Sequence[bool],
+    check: bool = False,
+    optimize: bool | None = None,
+) -> Lowered:
+    root = module.operation
+    with module.context, ir.Location.unknown():
+        add_entry(module, function, read_only)
+        _hide_functions(module)
+        run_passes(root, _TO_PLAIN_OPS)
+        if any(op.name.startswith("vector.") for op in all_ops(root)):
+            lower_transfers(module)
+        editor = Editor(module)
+        _prepare(editor)
+        if check:
+            add_checks(editor, all_ops(root), ir.SymbolTable(root)[ENTRY].operation)
+        editor.finish()
+        run_passes(root, _TO_LLVM)
+        thread_state(module)
+        internalize(module, ENTRY)
+    return Lowered(editor.sites, not check if optimize is None else optimize)
