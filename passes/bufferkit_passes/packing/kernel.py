@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 PAUSED, FOUND, IMPOSSIBLE = range(3)
 DEPTH, TRAIL, LEFT, WORK = range(4)
-UNPLACED = -1
+UNPLACED = NONE = -1
 FAR = 1 << 62
 
 
@@ -41,8 +41,8 @@ class State(NamedTuple):
     stale: Any  # per clique: `bottom` and `slack` are out of date
     bottom: Any  # per clique: the least low of its unplaced members
     slack: Any
+    bridges: Any  # per clique: how many unplaced buffers are in cliques both up to and after it
     choices: Any  # per clique: how many members could be placed now
-    favourite: Any  # per clique: the first of those by rank
     trail: Any  # buffer, floor and low before each change
     decisions: Any  # buffer and length of the trail at each placement
     counters: Any
@@ -74,12 +74,27 @@ def lift(s: State, buffer: int, floor: int, low: int) -> None:
         touch(s, buffer)
 
 
+def bridge(s: State, buffer: int, change: int) -> None:
+    for clique in range(s.cliques[s.cliques_at[buffer]], s.cliques[s.cliques_at[buffer + 1] - 1]):
+        s.bridges[clique] += change
+
+
+def connected(s: State, buffer: int, clique: int) -> bool:
+    """False only if no chain of unplaced buffers joins `buffer` to `clique`."""
+    own = s.cliques[s.cliques_at[buffer]]
+    for between in range(min(own, clique), max(own, clique)):  # noqa: SIM110
+        if not s.bridges[between]:
+            return False
+    return True
+
+
 def place(s: State, buffer: int) -> None:
     depth = s.counters[DEPTH]
     s.decisions[2 * depth], s.decisions[2 * depth + 1] = buffer, s.counters[TRAIL]
     s.counters[DEPTH] += 1
     s.counters[LEFT] -= 1
     s.offset[buffer] = s.floor[buffer]
+    bridge(s, buffer, -1)
     touch(s, buffer)
     top = s.floor[buffer] + s.size[buffer]
     for at in range(s.neighbours_at[buffer], s.neighbours_at[buffer + 1]):
@@ -90,8 +105,8 @@ def place(s: State, buffer: int) -> None:
             lift(s, other, floor, floor + 1 if swapped and floor == top else floor)
 
 
-def refuse_latest(s: State) -> None:
-    """Take back the latest placement, and forbid it to that buffer and to its twins."""
+def take_back(s: State) -> int:
+    """Undo the latest placement and all that followed it. Returns its buffer."""
     s.counters[DEPTH] -= 1
     s.counters[LEFT] += 1
     buffer, mark = s.decisions[2 * s.counters[DEPTH]], s.decisions[2 * s.counters[DEPTH] + 1]
@@ -103,6 +118,13 @@ def refuse_latest(s: State) -> None:
             touch(s, other)
     s.counters[TRAIL] = mark
     s.offset[buffer] = UNPLACED
+    bridge(s, buffer, 1)
+    touch(s, buffer)
+    return buffer
+
+
+def refuse(s: State, buffer: int) -> None:
+    """Forbid its floor to `buffer` and to its twins."""
     floor = s.floor[buffer]
     lift(s, buffer, floor, floor + 1)
     for at in range(s.neighbours_at[buffer], s.neighbours_at[buffer + 1]):
@@ -113,17 +135,23 @@ def refuse_latest(s: State) -> None:
 
 
 def lift_waiting(s: State, capacity: int) -> None:
-    """A waiting buffer lies at least as high as the lowest top that a neighbour can have."""
+    """A waiting buffer lies at least as high as the lowest top that a neighbour can have.
+
+    If no neighbour can take any of the room on its floor, it could slide down: a dead end.
+    """
     for buffer in range(len(s.size)):
         if s.offset[buffer] != UNPLACED or s.low[buffer] == s.floor[buffer]:
             continue
-        least = capacity
+        least, displaced = capacity, False
         for at in range(s.neighbours_at[buffer], s.neighbours_at[buffer + 1]):
             other = s.neighbours[at]
             if s.offset[other] == UNPLACED:
                 least = min(least, s.low[other] + s.size[other])
-                if least <= s.low[buffer]:
+                displaced |= s.low[other] < s.floor[buffer] + s.size[buffer]
+                if displaced and least <= s.low[buffer]:
                     break
+        if not displaced:
+            least = capacity
         # Lifting is optional, so it gives way when the trail's spare half is used up.
         if least > s.low[buffer] and 2 * s.counters[TRAIL] < len(s.trail):
             lift(s, buffer, s.floor[buffer], least)
@@ -152,43 +180,70 @@ def clique_fits(s: State, clique: int, capacity: int) -> bool:
     return True
 
 
-def all_fit(s: State, capacity: int) -> bool:
+def overfull_clique(s: State, capacity: int) -> int:
     for clique in range(len(s.stale)):
         if s.stale[clique] and not clique_fits(s, clique, capacity):
             s.failures[clique] += 1
-            return False
-    return True
+            return clique
+    return NONE
 
 
 def in_valley(s: State, buffer: int) -> bool:
-    for at in range(s.cliques_at[buffer], s.cliques_at[buffer + 1]):  # noqa: SIM110
+    for at in range(s.cliques_at[buffer], s.cliques_at[buffer + 1]):
         if s.bottom[s.cliques[at]] < s.floor[buffer]:
             return False
     return True
 
 
-def choose(s: State) -> int:
-    """A buffer of the clique with the fewest choices for its past failures, or UNPLACED."""
+def count_choices(s: State) -> int:
+    """Count the buffers that could go on each clique's bottom; negative outside a valley.
+
+    Returns the lowest buffer that does not wait, under which nothing can get in any case.
+    """
     for clique in range(len(s.choices)):
         s.choices[clique] = 0
-    chosen = UNPLACED
+    lowest = NONE
     for buffer in range(len(s.size)):
-        if s.offset[buffer] != UNPLACED or s.low[buffer] != s.floor[buffer]:
-            continue
-        if chosen == UNPLACED or s.floor[buffer] < s.floor[chosen]:
-            chosen = buffer  # Nothing can get under the lowest of all, valley or not.
-        if in_valley(s, buffer):
+        if s.offset[buffer] == UNPLACED and s.low[buffer] == s.floor[buffer]:
+            if lowest == NONE or s.floor[buffer] < s.floor[lowest]:
+                lowest = buffer
+            count = 1 if in_valley(s, buffer) else -len(s.size)
             for at in range(s.cliques_at[buffer], s.cliques_at[buffer + 1]):
-                clique = s.cliques[at]
-                if not s.choices[clique] or s.rank[buffer] < s.rank[s.favourite[clique]]:
-                    s.favourite[clique] = buffer
-                s.choices[clique] += 1
-    best = 0.0
+                if s.bottom[s.cliques[at]] == s.floor[buffer]:
+                    s.choices[s.cliques[at]] += count
+    return lowest
+
+
+def snugness(s: State, buffer: int) -> int:
+    """A point for each end that meets a wall of the valley, and one more if it is level with it."""
+    points = 0
+    first, last = s.cliques[s.cliques_at[buffer]], s.cliques[s.cliques_at[buffer + 1] - 1]
+    for side in (first - 1, last + 1):
+        wall = s.bottom[side] if 0 <= side < len(s.bottom) else FAR
+        points += int(wall != s.floor[buffer]) + int(wall == s.floor[buffer] + s.size[buffer])
+    return points
+
+
+def choose(s: State, capacity: int) -> int:
+    """The snuggest buffer for a low clique that has few choices and has often failed, or NONE."""
+    chosen = count_choices(s)
+    most_urgent, urgency = NONE, 0.0
     for clique in range(len(s.choices)):
-        if s.choices[clique]:
-            urgency = (1 + s.failures[clique]) / (s.choices[clique] + (s.slack[clique] > 0))
-            if urgency > best:
-                best, chosen = urgency, s.favourite[clique]
+        if s.choices[clique] > 0:
+            freedom = s.choices[clique] + int(s.slack[clique] > 0)
+            score = (1 + s.failures[clique]) / (freedom * (0.02 + s.bottom[clique] / capacity))
+            if score > urgency:
+                most_urgent, urgency = clique, score
+    if most_urgent == NONE:
+        return chosen
+    best = -FAR
+    for at in range(s.members_at[most_urgent], s.members_at[most_urgent + 1]):
+        buffer = s.members[at]
+        on_bottom = s.low[buffer] == s.floor[buffer] == s.bottom[most_urgent]
+        if on_bottom and s.offset[buffer] == UNPLACED:
+            merit = snugness(s, buffer) * len(s.size) - s.rank[buffer]
+            if merit > best:
+                chosen, best = buffer, merit
     return chosen
 
 
@@ -196,20 +251,26 @@ def search(s: State, capacity: int, steps: int, restart: bool) -> int:
     """Go on for at most `steps` steps, from where the last call paused unless `restart`."""
     if restart:
         s.counters[DEPTH], s.counters[TRAIL], s.counters[LEFT] = 0, 0, len(s.size)
+        for clique in range(len(s.stale)):
+            s.bridges[clique], s.stale[clique] = 0, 1
         for buffer in range(len(s.size)):
             s.offset[buffer] = UNPLACED
             s.floor[buffer] = s.low[buffer] = settle(s, buffer, 0)
-            touch(s, buffer)
+            bridge(s, buffer, 1)
     for _ in range(steps):
         s.counters[WORK] += len(s.size) + len(s.stale)
         lift_waiting(s, capacity)
-        buffer = choose(s) if all_fit(s, capacity) else UNPLACED
-        if buffer != UNPLACED:
+        failed = overfull_clique(s, capacity)
+        buffer = choose(s, capacity) if failed == NONE else NONE
+        if buffer != NONE:
             place(s, buffer)
             if not s.counters[LEFT]:
                 return FOUND
-        elif s.counters[DEPTH]:
-            refuse_latest(s)
-        else:
-            return IMPOSSIBLE
+            continue
+        # Placements in parts that have come apart from the failed one are not to blame.
+        while buffer == NONE or (failed != NONE and not connected(s, buffer, failed)):
+            if not s.counters[DEPTH]:
+                return IMPOSSIBLE
+            buffer = take_back(s)
+        refuse(s, buffer)
     return PAUSED

@@ -106,7 +106,7 @@ class Problem:
 
     @cached_property
     def named_cliques(self) -> list[list[int]]:
-        """Sets of mutually conflicting buffers that cover all explicit conflicts, found greedily."""
+        """Sets of mutually conflicting buffers that cover all explicit conflicts."""
         if not self.named:
             return []
         adjacent = [set(others) for others in self.neighbours]

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import accumulate, chain, count
 from typing import Any
 
@@ -20,6 +20,8 @@ MAX_CONFLICTS = 4_000_000
 # A step of the budget is this many visits of a buffer or a clique: a few microseconds, compiled.
 _WORK_PER_STEP = 1_000
 _INTERPRETED_WORK = 400_000
+_PER_CLIQUE = ("failures", "stale", "bottom", "slack", "bridges", "choices")
+_RUN_PER_BUFFER = 2
 _WORK_PER_CALL = 20_000_000
 
 
@@ -45,10 +47,6 @@ def _luby() -> Iterator[int]:
     while True:
         yield length
         run, length = (run + 1, 1) if run & -run == length else (run, 2 * length)
-
-
-def _flattened(lists: Sequence[Sequence[int]]) -> tuple[list[int], list[int]]:
-    return list(chain.from_iterable(lists)), [0, *accumulate(map(len, lists))]
 
 
 def _independent_parts(problem: Problem) -> list[list[int]]:
@@ -95,26 +93,23 @@ class _Part:
         self.widths = {kind: len(cliques[i]) for i, kind in enumerate(self.kinds)}
         # Along one path, each placement can lift, and each floor be refused to, every neighbour.
         changes = 4 * (sum(map(len, neighbours)) + 2 * len(buffers))
+        vectors = {"size": sizes, "alignment": alignments, "family": families}
+        for name, lists in [
+            ("neighbours", neighbours),
+            ("cliques", cliques),
+            ("members", members),
+            ("obstacles", obstacles),
+        ]:
+            vectors[name] = list(chain.from_iterable(lists))
+            vectors[f"{name}_at"] = [0, *accumulate(map(len, lists))]
+        vectors |= {name: [0] * len(buffers) for name in ("rank", "offset", "floor", "low")}
+        vectors |= {name: [0] * len(members) for name in _PER_CLIQUE}
         self.state = kernel.State(
-            sizes,
-            alignments,
-            *_flattened(neighbours),
-            *_flattened(cliques),
-            *_flattened(members),
-            *_flattened(obstacles),
-            families,
-            **{name: [0] * len(buffers) for name in ("rank", "offset", "floor", "low")},
-            **{
-                name: [0] * len(members)
-                for name in ("failures", "stale", "bottom", "slack", "choices", "favourite")
-            },
-            trail=[0] * (3 * changes),
-            decisions=[0] * (2 * len(buffers)),
-            counters=[0] * 4,
+            **vectors, trail=[0] * (3 * changes), decisions=[0, 0] * len(buffers), counters=[0] * 4
         )
 
     def _shuffle(self) -> None:
-        """Rank wide and large buffers first, by a rule and with noise drawn anew."""
+        """Rank wide and large buffers first, with noise drawn anew. Old failures fade."""
         draw = self.random.random
         by_size, noise = draw(), 2 * draw()
         merit = {
@@ -123,6 +118,7 @@ class _Part:
         }
         rank = dict(zip(sorted(merit, key=merit.__getitem__, reverse=True), count()))
         self.state.rank[:] = [rank[kind] for kind in self.kinds]
+        self.state.failures[:] = [failures // 2 for failures in self.state.failures]
 
     def _advance(self, capacity: int, steps: int, restart: bool) -> int:
         state = self.state
@@ -140,7 +136,7 @@ class _Part:
         per_call = max(1, _WORK_PER_CALL // len(self.state.members))
         while True:
             self._shuffle()
-            length = next(self.lengths) * (3 * len(self.buffers) + 20)
+            length = next(self.lengths) * (_RUN_PER_BUFFER * len(self.buffers) + 20)
             for done in range(0, length, per_call):
                 before = int(self.state.counters[kernel.WORK])
                 status = self._advance(capacity, min(per_call, length - done), not done)
