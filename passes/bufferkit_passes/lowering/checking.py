@@ -25,10 +25,10 @@ from bufferkit_passes.lowering.editor import (
     symbol_name,
 )
 from bufferkit_passes.lowering.indexing import input_count
+from bufferkit_passes.lowering.kernels.disjoint import PLANNED
 from bufferkit_passes.lowering.layouts import DYNAMIC, element_bytes, is_strided
 
 POISON = "bufferkit_poison"
-PLANNED = "bufferkit.planned"
 ARGUMENT_KIND = "bufferkit.argument_kind"
 ARGUMENT_NAME = "bufferkit.argument_name"
 

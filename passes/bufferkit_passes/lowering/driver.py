@@ -5,7 +5,7 @@ Requires a module with no tensors, which it consumes. Adds no allocation and no 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
 from typing import NamedTuple
 
 from bufferkit_passes.bindings import ir
@@ -13,12 +13,16 @@ from bufferkit_passes.lowering.abi import ALIGNMENT, ENTRY, Site
 from bufferkit_passes.lowering.assertions import assert_shapes_agree, lower_assert
 from bufferkit_passes.lowering.checking import add_checks
 from bufferkit_passes.lowering.editor import Editor, create, symbol_name
-from bufferkit_passes.lowering.entry import add_entry
+from bufferkit_passes.lowering.indexing import extent_sources, subscripts
+from bufferkit_passes.lowering.kernels.outlining import KERNEL_PREFIX, Outliner
+from bufferkit_passes.lowering.kernels.target import Target
+from bufferkit_passes.lowering.layouts import DYNAMIC
 from bufferkit_passes.lowering.state import is_defined, thread_state
 from bufferkit_passes.lowering.vectors import lower_transfers
 from bufferkit_passes.traversal import all_ops
 from bufferkit_passes.upstream import run_passes
 
+_HEAVY_ITERATIONS = 100_000
 _TO_PLAIN_OPS = (
     "symbol-dce,expand-realloc,bufferization-lower-deallocations,convert-bufferization-to-memref,"
     "scf-forall-to-for,linalg-generalize-named-ops,lower-affine"
@@ -26,7 +30,7 @@ _TO_PLAIN_OPS = (
 _TO_LLVM = (
     "convert-linalg-to-loops,convert-complex-to-standard,memref-expand,expand-strided-metadata,"
     "lower-affine,arith-expand,convert-math-to-funcs,convert-scf-to-cf,convert-math-to-llvm,"
-    "convert-math-to-libm,convert-vector-to-llvm{reassociate-fp-reductions},"
+    "convert-math-to-libm,convert-vector-to-llvm,"
     "finalize-memref-to-llvm{use-generic-functions},convert-to-llvm,reconcile-unrealized-casts"
 )
 
@@ -71,10 +75,11 @@ def _prepare(editor: Editor) -> None:
         elif name == "memref.copy":
             if all(isinstance(value.type, ir.MemRefType) for value in op.operands):
                 assert_shapes_agree(editor, _copy_as_generic(op))
-        elif name == "memref.alloc" and "alignment" in op.attributes:
+        elif name == "memref.alloc":
             # Our allocator aligns every block, so sizes need no padding and stay exact.
-            if op.attributes["alignment"].value <= ALIGNMENT:
-                del op.attributes["alignment"]
+            attributes = op.attributes
+            if "alignment" in attributes and attributes["alignment"].value <= ALIGNMENT:
+                del attributes["alignment"]
 
 
 def _hide_functions(module: ir.Module) -> None:
@@ -91,29 +96,41 @@ def internalize(module: ir.Module, *exported: str) -> None:
     for op in module.body.operations:
         if op.operation.name == "llvm.func" and symbol_name(op) not in exported and is_defined(op):
             op.attributes["linkage"] = internal
+            if symbol_name(op).startswith(KERNEL_PREFIX):
+                op.attributes["no_inline"] = ir.UnitAttr.get()
+
+
+def _is_heavy(generic: ir.Operation) -> bool:
+    """Whether running this op as plain loops would take longer than optimizing it."""
+    sources = extent_sources(subscripts(generic)).values()
+    extents = (generic.operands[operand].type.shape[axis] for operand, axis in sources)
+    return math.prod(8 if extent == DYNAMIC else extent for extent in extents) >= _HEAVY_ITERATIONS
 
 
 def lower(
-    module: ir.Module,
-    function: ir.Operation,
-    *,
-    read_only: Sequence[bool],
-    check: bool = False,
-    optimize: bool | None = None,
+    module: ir.Module, *, target: Target, check: bool = False, optimize: bool | None = None
 ) -> Lowered:
+    """Lower what the function named `ENTRY` reaches. Call within the module's context."""
     root = module.operation
-    with module.context, ir.Location.unknown():
-        add_entry(module, function, read_only)
-        _hide_functions(module)
-        run_passes(root, _TO_PLAIN_OPS)
-        if any(op.name.startswith("vector.") for op in all_ops(root)):
-            lower_transfers(module)
-        editor = Editor(module)
-        _prepare(editor)
-        if check:
-            add_checks(editor, all_ops(root), ir.SymbolTable(root)[ENTRY].operation)
-        editor.finish()
-        run_passes(root, _TO_LLVM)
-        thread_state(module)
-        internalize(module, ENTRY)
-    return Lowered(editor.sites, not check if optimize is None else optimize)
+    _hide_functions(module)
+    run_passes(root, _TO_PLAIN_OPS)
+    if any(op.name.startswith("vector.") for op in all_ops(root)):
+        lower_transfers(module)
+    editor = Editor(module)
+    _prepare(editor)
+    ops = all_ops(root)
+    generics = [op for op in ops if op.name == "linalg.generic"]
+    if optimize is None:
+        optimize = not check or any(map(_is_heavy, generics))
+    outliner = Outliner(module, target)
+    for generic in generics if optimize else ():
+        outliner.prove_aliasing(generic)
+    if check:
+        add_checks(editor, ops, ir.SymbolTable(root)[ENTRY].operation)
+    for generic in generics if optimize else ():
+        outliner.outline(generic)
+    editor.finish()
+    run_passes(root, _TO_LLVM)
+    thread_state(module)
+    internalize(module, ENTRY)
+    return Lowered(editor.sites, optimize)

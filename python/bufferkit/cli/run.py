@@ -19,9 +19,7 @@ from bufferkit.files import replaced_on_success
 from bufferkit.runtime.slots import Slot
 from bufferkit.source import load
 from bufferkit.weights.dtypes import describe
-from bufferkit.weights.synthetic import random_array
 from bufferkit_passes.errors import Error, SourceLocation
-from bufferkit_passes.lowering.layouts import DYNAMIC
 
 _STACK_BYTES = 256 << 20
 _MOST_VALUES_SHOWN = 16
@@ -94,8 +92,7 @@ def _inputs(program: runtime.Program, arguments: argparse.Namespace) -> list[obj
     for slot in slots[len(inputs) :]:
         if not arguments.random_data:
             raise slot.error(f"({slot.shown}) has no value; give --input or --random-data")
-        shape = tuple(arguments.dynamic_extent if n == DYNAMIC else n for n in slot.shape)
-        inputs.append(random_array(slot.label, shape, slot.dtype, weight=False))
+        inputs.append(slot.random(arguments.dynamic_extent))
     return inputs
 
 

@@ -15,6 +15,8 @@ from bufferkit.weights.gather import Weights
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.errors import Diagnostic, Error
 from bufferkit_passes.lowering.driver import lower
+from bufferkit_passes.lowering.entry import add_entry
+from bufferkit_passes.lowering.kernels.target import host_target
 
 _RAN_AS_IT_STANDS = Diagnostic(
     "note",
@@ -70,13 +72,8 @@ def compile(  # noqa: A001
             op.operation.name == "memref.global" and "constant" not in op.attributes
             for op in prepared.module.body.operations
         )
-        lowered = lower(
-            prepared.module,
-            prepared.function,
-            read_only=prepared.read_only,
-            check=check,
-            optimize=optimize,
-        )
+        add_entry(prepared.module, prepared.function, prepared.read_only)
+        lowered = lower(prepared.module, target=host_target(), check=check, optimize=optimize)
         engine, address = link(
             prepared.module,
             {symbol: address_of(array) for symbol, array in arrays.items()},

@@ -13,6 +13,7 @@ import numpy as np
 from bufferkit.runtime.native import free, raw_block
 from bufferkit.weights.arrays import Loan, address_of, is_plain, plain_copy, shared_array
 from bufferkit.weights.dtypes import Array, describe, dtype_of, holds
+from bufferkit.weights.synthetic import random_array
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.errors import Error, SourceLocation
 from bufferkit_passes.lowering.abi import WORD
@@ -67,6 +68,10 @@ class Slot:
 
     def error(self, problem: str) -> Error:
         return Error(f"{self.label} {problem}", self.location)
+
+    def random(self, dynamic_extent: int) -> Array:
+        shape = tuple(dynamic_extent if n == DYNAMIC else n for n in self.shape)
+        return random_array(self.label, shape, self.dtype, weight=False)
 
     def _literal(self, value: object) -> Array:
         """Python's numbers and lists have no dtype, so they take ours if their kind allows."""

@@ -1,0 +1,1 @@
+"""Outlines each `linalg.generic` into a function, shared among equal ops and ordered for speed."""
