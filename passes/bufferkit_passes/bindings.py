@@ -49,6 +49,14 @@ def new_context() -> ir.Context:
     return context
 
 
+def skip_dialect_classes() -> None:
+    """Stop the bindings from importing a dialect's Python classes when they first meet its ops.
+
+    Those imports take longer than most runs of a pass. This affects the whole process.
+    """
+    submodule("_mlir_libs._mlir").globals.dialect_search_modules = []
+
+
 def defining_op(value: ir.Value) -> ir.Operation | None:
     """The op that has `value` as a result, or None for a block argument."""
     owner = value.owner
@@ -63,5 +71,6 @@ __all__ = [
     "defining_op",
     "ir",
     "new_context",
+    "skip_dialect_classes",
     "submodule",
 ]

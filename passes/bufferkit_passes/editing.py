@@ -19,6 +19,13 @@ def segments(*sizes: int) -> dict[str, ir.Attribute]:
     return {_SEGMENTS: ir.DenseI32ArrayAttr.get(sizes)}
 
 
+def slice_attributes(
+    offsets: Sequence[int], sizes: Sequence[int], strides: Sequence[int]
+) -> dict[str, ir.Attribute]:
+    numbers = {"offsets": offsets, "sizes": sizes, "strides": strides}
+    return {f"static_{name}": ir.DenseI64ArrayAttr.get(given) for name, given in numbers.items()}
+
+
 def attributes_of(op: ir.Operation) -> dict[str, ir.Attribute]:
     named = (op.attributes[index] for index in range(len(op.attributes)))
     return {entry.name: entry.attr for entry in named}
@@ -140,15 +147,25 @@ def extend(
     return new
 
 
+def is_public(symbol: ir.Operation) -> bool:
+    attributes = symbol.attributes
+    return "sym_visibility" not in attributes or attributes["sym_visibility"].value != "private"
+
+
 def function_type(function: ir.Operation) -> ir.FunctionType:
     return function.attributes["function_type"].value
 
 
+def signature_types(function: ir.Operation, side: str) -> list[ir.Type]:
+    """The types of the arguments (`side` is "arg") or of the results ("res")."""
+    type_ = function_type(function)
+    return [each.maybe_downcast() for each in (type_.inputs if side == "arg" else type_.results)]
+
+
 def signature_attributes(function: ir.Operation, side: str) -> list[dict[str, ir.Attribute]]:
-    """The attributes of each argument (`side` is "arg") or of each result ("res")."""
-    type_, key = function_type(function), f"{side}_attrs"
+    key = f"{side}_attrs"
     if key not in function.attributes:
-        return [{} for _ in (type_.inputs if side == "arg" else type_.results)]
+        return [{} for _ in signature_types(function, side)]
     tables = [ir.DictAttr(table) for table in function.attributes[key]]
     return [{table[i].name: table[i].attr for i in range(len(table))} for table in tables]
 
@@ -176,11 +193,10 @@ def extend_signature(
     types: Sequence[ir.Type],
     attributes: Sequence[dict[str, ir.Attribute]] = (),
 ) -> None:
-    old = function_type(function)
     set_signature(
         function,
         side,
-        [*(old.inputs if side == "arg" else old.results), *types],
+        [*signature_types(function, side), *types],
         [*signature_attributes(function, side), *(attributes or [{} for _ in types])],
     )
 

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import re
+import weakref
 
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.errors import Diagnostic, Error, SourceLocation
 
 _FILE_LINE_COLUMN = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)')
+_UNNAMED: weakref.WeakKeyDictionary[ir.Context, str] = weakref.WeakKeyDictionary()
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
+
+
+def name_unnamed_source(context: ir.Context, name: str) -> None:
+    """`Module.parse` calls its source "-". Report the latest such source in `context` as `name`."""
+    _UNNAMED[context] = name
 
 
 def unescape(quoted: str) -> str:
@@ -23,7 +30,10 @@ def unescape(quoted: str) -> str:
 def source_location(location: ir.Location) -> SourceLocation | None:
     """The first file position within `location`, which may be fused, named or a call site."""
     found = _FILE_LINE_COLUMN.search(str(location))
-    return SourceLocation(unescape(found[1]), int(found[2]), int(found[3])) if found else None
+    if not found:
+        return None
+    file = _UNNAMED.get(location.context, "-") if found[1] == "-" else unescape(found[1])
+    return SourceLocation(file, int(found[2]), int(found[3]))
 
 
 def note_at(op: ir.Operation, message: str) -> Diagnostic:

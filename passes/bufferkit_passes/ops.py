@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bufferkit_passes.errors import Error
+from bufferkit_passes.options import check_choices
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +118,7 @@ def declare_op(name: str, behaviour: Behaviour) -> None:
     """Tell every pass in this process what the op called `name` does to buffers."""
     if "." not in name:
         raise Error(f"cannot declare '{name}': an op's name has the form 'dialect.op'")
+    check_choices(behaviour, f"the declaration of '{name}'")
     kinds = [behaviour.allocates, behaviour.view_of is not None, behaviour.borrows]
     if sum(map(bool, [*kinds, behaviour.regions])) > 1:
         raise Error(f"'{name}' can have only one of allocates, view_of, borrows and regions")

@@ -13,6 +13,7 @@ from typing import ClassVar, NamedTuple, TypeVar
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.errors import Diagnostic, SourceLocation
 from bufferkit_passes.locations import source_location
+from bufferkit_passes.options import check_choices
 
 _T = TypeVar("_T")
 
@@ -36,12 +37,17 @@ class Log:
 
     explain: bool = False  # Remarks take time to word, so they are made on request.
     remarks: list[Remark] = field(default_factory=list)
+    causes: dict[SourceLocation | None, str] = field(default_factory=dict)  # of copies, if any stay
     diagnostics: list[Diagnostic] = field(default_factory=list)
     statistics: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     def remark(self, kind: str, location: ir.Location, message: str) -> None:
-        if self.explain:
+        if self.explain or kind == "unplanned":
             self.remarks.append(Remark(kind, message, source_location(location)))
+
+    def cause(self, location: ir.Location, message: str) -> None:
+        if self.explain and (place := source_location(location)):
+            self.causes.setdefault(place, message)
 
     def count(self, owner: Pass, what: str, amount: int = 1) -> None:
         self.statistics[owner.name, what] += amount
@@ -70,6 +76,9 @@ class Pass(ABC):
     name: ClassVar[str]
     runs_on_functions: ClassVar[bool] = False  # whether it may be nested under `func.func`
 
+    def __post_init__(self) -> None:
+        check_choices(self, f"'{self.name}'")
+
     @abstractmethod
     def apply(self, root: ir.Operation, log: Log) -> None:
         """Transform `root`, a module or a function, with its context and a location entered."""
@@ -81,6 +90,9 @@ class Pass(ABC):
 
     def __call__(self, target: ir.Module | ir.Operation, log: Log | None = None) -> None:
         """Run on a module or a function, in place."""
-        root = target.operation
-        with working_on(root):
-            self.apply(root, log or Log())
+        self.run_on_each([target.operation], log or Log())
+
+    def run_on_each(self, roots: Sequence[ir.Operation], log: Log) -> None:
+        if roots:
+            with working_on(roots[0]):
+                self.apply_to_each(roots, log)

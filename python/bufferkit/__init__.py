@@ -11,9 +11,20 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that each command imports only what it needs.
 _HOME_OF = {
+    "Program": "bufferkit.runtime",
+    "bufferize": "bufferkit.passes",
+    "build": "bufferkit.deploy",
+    "compile": "bufferkit.runtime",
+    "declare_op": "bufferkit.passes",
+    "dense_resource": "bufferkit.weights",
+    "from_torch": "bufferkit.pytorch",
     "ir": "bufferkit_passes.bindings",
+    "live_resources": "bufferkit.weights",
     "load": "bufferkit.source",
+    "load_ipython_extension": "bufferkit.notebook",
     "parse": "bufferkit.source",
+    "report": "bufferkit.reports",
+    "resource_array": "bufferkit.weights",
 }
 _SUBMODULES = ("passes", "planning")
 

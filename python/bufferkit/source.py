@@ -2,18 +2,95 @@
 
 from __future__ import annotations
 
+import codecs
 import os
+import re
 from pathlib import Path
 
-from bufferkit_passes.bindings import ir, new_context
+import numpy as np
+
+from bufferkit_passes.bindings import NEWER_UPSTREAM, ir, new_context
+from bufferkit_passes.errors import Error, SourceLocation
+from bufferkit_passes.locations import name_unnamed_source
+from bufferkit_passes.source_names import remember_text
 from bufferkit_passes.upstream import errors_raised
 
+MAX_NESTING = 2048
+"""Brackets open at once. Upstream's parser and passes recurse, and overflow the stack beyond."""
 
-def parse(source: str | bytes, *, context: ir.Context | None = None) -> ir.Module:
-    context = context or new_context()
-    with errors_raised(context):
-        return ir.Module.parse(source, context)
+BYTECODE_MAGIC = b"ML\xefR"
+_NOT_BRACKETS = re.compile(rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\r\n]*|->|[<>]=')
+_DEPTH_CHANGE = np.zeros(256, np.int8)
+_DEPTH_CHANGE[list(b"([{<")], _DEPTH_CHANGE[list(b")]}>")] = 1, -1
+
+
+def _check_nesting(text: bytes, name: str) -> None:
+    if len(text) > MAX_NESTING:
+        code = np.frombuffer(_NOT_BRACKETS.sub(b" ", text), np.uint8)
+        changes = _DEPTH_CHANGE[code]
+        too_deep = np.cumsum(changes[changes != 0], dtype=np.int32) > MAX_NESTING
+        if too_deep.any():
+            before = code[: np.flatnonzero(changes)[too_deep.argmax()]]
+            raise Error(
+                f"nested more than {MAX_NESTING} brackets deep; move inner parts into functions",
+                SourceLocation(name, 1 + int(np.count_nonzero(before == ord("\n")))),
+            )
+
+
+def _check_encoding(text: bytes, name: str) -> None:
+    try:
+        text.replace(b"\0", b"\xff").decode()
+    except UnicodeDecodeError as error:
+        raise Error(
+            "this is neither MLIR bytecode nor UTF-8 text; if it is text, save it as UTF-8",
+            SourceLocation(name, 1 + text.count(b"\n", 0, error.start)),
+        ) from None
+
+
+def parse_bytes(data: bytes, name: str, context: ir.Context, *, is_file: bool = False) -> ir.Module:
+    """`is_file` says that `data` is all of the file `name`, which upstream may then open itself."""
+    is_text = not data.startswith(BYTECODE_MAGIC)
+    if is_text:
+        _check_nesting(data, name)
+        remember_text(context, name, data)
+    name_unnamed_source(context, name)
+    try:
+        with errors_raised(context):
+            # Only this way do locations name the file. Bytecode names its own sources, and would
+            # stay mapped, so that overwriting the file later would crash the process.
+            if is_file and is_text and NEWER_UPSTREAM and not data.startswith(codecs.BOM_UTF8):
+                return ir.Module.parseFile(name, context)
+            return ir.Module.parse(data.removeprefix(codecs.BOM_UTF8), context)
+    except Error as error:
+        if is_text:
+            _check_encoding(data, name)
+            raise
+        message = f"cannot read this bytecode, which may be cut short or from another LLVM version: {error.message}"
+        raise Error(message, SourceLocation(name)) from None
+
+
+def read_bytes(path: str | os.PathLike[str]) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise Error(f"cannot read: {error.strerror}", SourceLocation(str(path))) from None
+
+
+def parse(
+    source: str | bytes, *, context: ir.Context | None = None, name: str = "<string>"
+) -> ir.Module:
+    """A module from MLIR text or bytecode, in a new context unless one is given."""
+    data = source.encode(errors="replace") if isinstance(source, str) else source
+    return parse_bytes(data, name, context or _context_for_users())
 
 
 def load(path: str | os.PathLike[str], *, context: ir.Context | None = None) -> ir.Module:
-    return parse(Path(path).read_bytes(), context=context)
+    """A module from a file of MLIR text or bytecode, in a new context unless one is given."""
+    context = context or _context_for_users()
+    return parse_bytes(read_bytes(path), str(path), context, is_file=Path(path).is_file())
+
+
+def _context_for_users() -> ir.Context:
+    context = new_context()
+    context.allow_unregistered_dialects = True  # Python has no flag to pass, and ops to declare.
+    return context

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from bufferkit_passes.analysis.flow import (
     FIRST_ARGUMENT,
     FRESH,
+    MARKED,
     PART,
     Alias,
     Call,
@@ -36,7 +37,7 @@ def _link_results(call: Call) -> None:
             result.traits |= FRESH | (0 if has_identity_layout(result.value.type) else PART)
             result.releases = _MALLOC
         elif returned := call.callee.results.get(index):
-            own_traits = returned.traits % FIRST_ARGUMENT
+            own_traits = returned.traits % FIRST_ARGUMENT & ~MARKED
             result.traits |= own_traits
             result.releases |= returned.releases
             passed = [call.arguments[i] for i in argument_indices(returned.traits)]

@@ -18,13 +18,16 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from bufferkit_passes.bindings import ir
+from bufferkit_passes.editing import is_public
 
 # What a variable may be, as bits. They spread along links; see `aliases.spread_traits`.
 PART = 1  # a view of part of an allocation
 SHIFTED = 2  # a view whose base pointer differs from its allocation's
 FRESH = 4  # memory allocated during this call
 SHARED = 8  # memory that other code can reach and write: a mutable global, a loaded buffer
-FIRST_ARGUMENT = 16  # argument k is FIRST_ARGUMENT << k
+FIXED = 16  # memory on the stack, in an arena or in a constant
+MARKED = 32  # an allocation of this function whose frees an earlier run placed
+FIRST_ARGUMENT = 64  # argument k is FIRST_ARGUMENT << k
 
 
 class Alias(NamedTuple):
@@ -164,8 +167,7 @@ class Flow:
 
     @property
     def is_public(self) -> bool:
-        attributes = self.op.attributes
-        return "sym_visibility" not in attributes or attributes["sym_visibility"].value != "private"
+        return is_public(self.op)
 
 
 @dataclass(slots=True)

@@ -18,6 +18,10 @@ def has_identity_layout(type_: ir.Type) -> bool:
     )
 
 
+def dense_type(type_: ir.MemRefType) -> ir.MemRefType:
+    return ir.MemRefType.get(type_.shape, type_.element_type, memory_space=type_.memory_space)
+
+
 def strides_and_offset(type_: ir.MemRefType) -> tuple[list[int], int] | None:
     """None for a layout that is not strided. Unknown numbers are `DYNAMIC`."""
     try:

@@ -6,7 +6,9 @@ from collections.abc import Iterable
 
 from bufferkit_passes import ops
 from bufferkit_passes.analysis.flow import (
+    FIXED,
     FRESH,
+    MARKED,
     PART,
     SHARED,
     SHIFTED,
@@ -56,6 +58,10 @@ def undeclared(op: ir.Operation, what: str) -> Error:
         f"--declare-op='{op.name} allocates=memref.dealloc' (or view-of=0, borrows, "
         f"regions=branch) or with bufferkit.declare_op, or mark it {{{ops.MANUAL}}}",
     )
+
+
+def _marked(op: ir.Operation) -> int:
+    return MARKED if ops.HANDLED in op.attributes else 0
 
 
 def _stored_away(op: ir.Operation) -> str:
@@ -218,7 +224,7 @@ class StepReader:
         kind = Kind.BORROW
         if behaviour.allocates:
             kind = Kind.BORROW if manual else Kind.ALLOCATE
-            traits, sources = SHARED if manual else FRESH, []
+            traits, sources = SHARED if manual else FRESH | _marked(op), []
         elif name == "arith.select":
             traits, sources = 0, [self.flow.alias_of[value] for value in [*op.operands][1:]]
         elif name in _LOADS:
@@ -228,7 +234,7 @@ class StepReader:
                 name == "memref.get_global"
                 and op.attributes["name"].value in self.surroundings.constant_globals
             )
-            traits = 0 if private else SHARED
+            traits = FIXED if private else SHARED
             sources = [Alias(variable, PART | SHIFTED) for variable in uses]
         else:
             raise undeclared(op, "returns a buffer")
@@ -288,6 +294,7 @@ class StepReader:
         for index, value in enumerate(results):
             if is_buffer(value.type):
                 call.results[index] = self.define(value, op)
+                call.results[index].traits = _marked(op)
         step = self.add_step(node, graph, Kind.CALL, op, following, uses)
         step.call, step.defines = call, list(call.results.values())
         graph.matters |= bool(call.results)

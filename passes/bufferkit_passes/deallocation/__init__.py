@@ -21,7 +21,7 @@ from bufferkit_passes.deallocation.memory_ops import clones_densely
 from bufferkit_passes.deallocation.ownership import Solver
 from bufferkit_passes.deallocation.rewrite import Rewriter
 from bufferkit_passes.deallocation.transfer import SEALED
-from bufferkit_passes.editing import function_type
+from bufferkit_passes.editing import signature_types
 from bufferkit_passes.locations import error_at
 from bufferkit_passes.passes import Log, Pass, option
 
@@ -48,7 +48,9 @@ def _safe_to_clone(program: Program, solver: Solver, needed: list[Condition]) ->
             if writes is None or variable not in flagged or variable.node is None:
                 continue
             [index] = [i for i, p in variable.node.parameters.items() if p is variable]
-            type_ = variable.value.type if variable.value else function_type(flow.op).results[index]
+            type_ = (
+                variable.value.type if variable.value else signature_types(flow.op, "res")[index]
+            )
             if not clones_densely(type_) or variable.releases - {"memref.dealloc"}:
                 continue
             if not any(
@@ -113,3 +115,6 @@ class BufferDeallocation(Pass):
         rewriter = Rewriter(solver.decisions, mark_flagged(flows, solver, needed))
         for flow in flows:
             rewriter.rewrite(flow)
+
+
+PASSES = (BufferDeallocation,)

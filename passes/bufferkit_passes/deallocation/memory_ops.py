@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 from bufferkit_passes.analysis.flow import PART, Variable
-from bufferkit_passes.analysis.sizes import DYNAMIC, has_identity_layout, strides_and_offset
+from bufferkit_passes.analysis.sizes import (
+    DYNAMIC,
+    dense_type,
+    has_identity_layout,
+    strides_and_offset,
+)
 from bufferkit_passes.bindings import ir
-from bufferkit_passes.editing import Builder, segments
+from bufferkit_passes.editing import Builder, segments, slice_attributes
 
 
 def free(builder: Builder, variable: Variable) -> None:
@@ -21,15 +26,11 @@ def free(builder: Builder, variable: Variable) -> None:
     builder.op(min(variable.releases, default="memref.dealloc"), [buffer])
 
 
-def _dense(type_: ir.MemRefType) -> ir.MemRefType:
-    return ir.MemRefType.get(type_.shape, type_.element_type, memory_space=type_.memory_space)
-
-
 def clones_densely(type_: ir.Type) -> bool:
     """Whether a dense copy can be cast to `type_`, which `bufferization.clone` needs to lower."""
     if has_identity_layout(type_):
         return True
-    wanted, dense = strides_and_offset(type_), strides_and_offset(_dense(type_))
+    wanted, dense = strides_and_offset(type_), strides_and_offset(dense_type(type_))
     if wanted is None or dense is None:
         return False
     pairs = zip([*wanted[0], wanted[1]], [*dense[0], dense[1]], strict=True)
@@ -45,7 +46,7 @@ def clone(
         op = builder.op("bufferization.clone", [buffer], [type_])
         return op.results[0], op
     if clones_densely(type_):
-        room = builder.allocate(_dense(type_), builder.dynamic_extents(buffer))
+        room = builder.allocate(dense_type(type_), builder.dynamic_extents(buffer))
         copy = builder.cast(room, type_)
     elif layout := strides_and_offset(type_):
         room, copy = _allocate_strided(builder, buffer, *layout)
@@ -79,10 +80,7 @@ def _allocate_strided(
         span = builder.value("arith.addi", [span, builder.index(offset)])
     flat = ir.MemRefType.get([DYNAMIC], type_.element_type, memory_space=type_.memory_space)
     room = builder.allocate(flat, [span])
-    attributes = segments(1, len(offsets), len(given), len(chosen)) | {
-        "static_offsets": ir.DenseI64ArrayAttr.get([offset]),
-        "static_sizes": ir.DenseI64ArrayAttr.get(type_.shape),
-        "static_strides": ir.DenseI64ArrayAttr.get(strides),
-    }
+    attributes = segments(1, len(offsets), len(given), len(chosen))
+    attributes |= slice_attributes([offset], type_.shape, strides)
     operands = [room, *offsets, *given, *chosen]
     return room, builder.value("memref.reinterpret_cast", operands, type_, attributes)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from bufferkit_passes import editing, ops
 from bufferkit_passes.analysis.flow import Edge, Flow, Graph, Kind, Node, Step, Variable
-from bufferkit_passes.bindings import ir
+from bufferkit_passes.bindings import defining_op, ir
 from bufferkit_passes.deallocation.actions import ActionWriter
 from bufferkit_passes.deallocation.conditions import FALSE, Condition
 from bufferkit_passes.deallocation.decisions import Action, Decisions, Site
@@ -147,21 +147,29 @@ class Rewriter:
                 op.operands[edge.first_operand + index] = new
         return flags
 
+    def _default_needs_block(self, edge: Edge) -> bool:
+        """Upstream prints `%x#1` among the default operands of `cf.switch` but cannot parse it."""
+        passed = [*edge.op.operands][1 : 1 + len(edge.target.receivers[0])]
+        owners = filter(None, map(defining_op, passed))
+        return edge.target in self.slots or any(len(op.results) > 1 for op in owners)
+
     def _branches(self, node: Node, writer: ActionWriter) -> None:
         """Code for one of several successors goes at its start, or into a block on the way."""
-        if not any(map(self._changes, node.edges)):
-            return
         op = node.edges[0].op
+        detour = op.name == "cf.switch" and self._default_needs_block(node.edges[0])
+        if not detour and not any(map(self._changes, node.edges)):
+            return
         operands, known = [*op.operands], op.name in ops.BRANCHES
         forwarded: list[list[ir.Value]] = []
         for edge in node.edges:
             target, first = edge.target, edge.first_operand
             passed = operands[first : first + len(target.receivers[0])]
-            if len(target.incoming) == 1 and target not in self.slots:
+            may_stay = not detour or edge.successor > 0
+            if may_stay and len(target.incoming) == 1 and target not in self.slots:
                 self._pass_along(edge, Builder(target.first_op, op.location), writer, passed)
-            elif edge not in self.actions and known:
+            elif may_stay and edge not in self.actions and known:
                 passed += self._pass_along(edge, Builder(op, op.location), writer, passed)
-            elif self._changes(edge):
+            elif known or self._changes(edge):
                 types = [] if known else [value.type for value in target.receivers[0]]
                 block = op.successors[edge.successor] = target.block.create_before(*types)
                 builder = Builder(block, op.location)

@@ -3,7 +3,17 @@
 from __future__ import annotations
 
 from bufferkit_passes import ops
-from bufferkit_passes.analysis.flow import Call, Edge, Flow, Graph, Kind, Step, Variable, number_of
+from bufferkit_passes.analysis.flow import (
+    MARKED,
+    Call,
+    Edge,
+    Flow,
+    Graph,
+    Kind,
+    Step,
+    Variable,
+    number_of,
+)
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.deallocation.conditions import TRUE, Condition
 from bufferkit_passes.deallocation.decisions import Decisions, Free
@@ -101,9 +111,10 @@ class Transfer:
         if kind is Kind.USE:
             return
         if kind is Kind.ALLOCATE:
-            handled = ops.HANDLED in step.op.attributes
             for variable in step.defines:
-                holdings.hold(variable, frozenset([HANDLED if handled else variable]))
+                holdings.hold(
+                    variable, frozenset([HANDLED if variable.traits & MARKED else variable])
+                )
         elif kind is Kind.BORROW:
             self._borrow(step, holdings)
         elif step.call:
@@ -163,11 +174,13 @@ class Transfer:
         self, step: Step, variable: Variable, holdings: Holdings, when: Condition = TRUE
     ) -> None:
         holders = holdings.holders[variable]
-        if OUTER in holders and HANDLED not in holders:
+        if variable.traits & MARKED:
+            # An earlier run placed this free, under a flag that is set for no borrowed buffer.
+            holders = self._local(holders)
+        elif OUTER in holders:
             reason = "it is freed here, in a region that may run any number of times"
             raise refusal(step.op, variable, reason)
-        # A free that an earlier run placed is under a flag that is never set for an argument.
-        holdings.take(variable, self._local(holders) if HANDLED in holders else holders, when)
+        holdings.take(variable, holders, when)
 
     def _call(self, step: Step, call: Call, holdings: Holdings) -> None:
         callee, handled = call.callee, ops.HANDLED in step.op.attributes

@@ -1,0 +1,136 @@
+"""Closes the gaps in upstream's in-place analysis before it runs.
+
+The analysis takes each call result and each loop-carried tensor for writable memory of its own,
+and does not see that the results of `scf.index_switch` alias what its cases yield. Where that is
+false and a write follows, a guard makes it true. Where no write follows, nothing changes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+from bufferkit_passes.analysis.steps import is_tensor
+from bufferkit_passes.bindings import defining_op, ir
+from bufferkit_passes.bufferization.copies import copy_before, copy_result
+from bufferkit_passes.bufferization.switches import switch_to_ifs
+from bufferkit_passes.bufferization.tensor_aliases import (
+    TensorAliases,
+    destinations,
+    exits,
+    tensors,
+    terminator,
+)
+from bufferkit_passes.passes import Log
+from bufferkit_passes.traversal import all_ops
+
+_GUARDED = ("func.call", "scf.for", "scf.while", "scf.index_switch")
+_CONSTANT = "it may be a constant or shared with another result, and is written later"
+_TWIN = "it may share memory with another value passed on here, and is written later"
+_OUTER = "it may be a tensor from outside the loop, which the next trip would overwrite"
+
+
+def _is_used(value: ir.Value) -> bool:
+    return next(iter(value.uses), None) is not None
+
+
+def _hazards(
+    aliases: TensorAliases, passed: Sequence[Sequence[ir.Value]], receivers: Sequence[ir.Value]
+) -> dict[int, str]:
+    """Which receivers need a copy, and why. `passed` has the values of each way to get there."""
+    found: dict[int, str] = {}
+    indices = [i for i, value in enumerate(receivers) if is_tensor(value.type)]
+    written = [i for i in indices if receivers[i] in aliases.may_be_written]
+    for values in passed if written else ():
+        shared = {i: aliases.shares(values[i]) for i in indices}
+        sharers: dict[ir.Value, set[int]] = {}
+        for index in indices:
+            for tensor in shared[index]:
+                sharers.setdefault(tensor, set()).add(index)
+        for index in written:
+            twins = {i for tensor in shared[index] for i in sharers[tensor]} - {index, *found}
+            if any(aliases.is_unwritable(tensor) for tensor in shared[index]):
+                found[index] = _CONSTANT
+            elif twins and (
+                defining_op(receivers[index]) is None or any(_is_used(receivers[i]) for i in twins)
+            ):
+                found[index] = _TWIN
+    return found
+
+
+def _is_outside(op: ir.Operation) -> Callable[[ir.Value], bool]:
+    inside = set(all_ops(op))
+
+    def test(value: ir.Value) -> bool:
+        owner = defining_op(value)
+        return value.owner.owner.operation not in inside if owner is None else owner not in inside
+
+    return test
+
+
+def _outer_yields(aliases: TensorAliases, loop: ir.Operation) -> Iterator[int]:
+    """Upstream copies what `scf.condition` forwards, but not what the second region yields."""
+    before, after = loop.regions[0].blocks[0], loop.regions[1].blocks[0]
+    is_outside = _is_outside(loop)
+    inner = [op for op in all_ops(loop) if op != loop]
+    overwritten = [
+        tensor
+        for op in inner
+        for tensor in (tensors([*op.operands]) if op.name in _GUARDED else destinations(op))
+    ]
+    writes_outer = any(is_outside(v) for tensor in overwritten for v in aliases.lineage(tensor))
+    for index, value in enumerate([*terminator(after).operands]):
+        at_risk = writes_outer or before.arguments[index] in aliases.may_be_written
+        if at_risk and is_tensor(value.type) and any(map(is_outside, aliases.lineage(value))):
+            yield index
+
+
+def _hides_aliases(aliases: TensorAliases, switch: ir.Operation) -> bool:
+    is_outside = _is_outside(switch)
+    yields = [[*end.operands] for region in switch.regions for end in exits(region)]
+    earlier = (v for values in yields for t in tensors(values) for v in aliases.lineage(t))
+    return bool(_hazards(aliases, yields, [*switch.results])) or any(
+        is_outside(tensor) and (tensor in aliases.may_be_written or tensor in aliases.overwritten)
+        for tensor in earlier
+    )
+
+
+def guard(every_op: list[ir.Operation], log: Log, *, across_calls: bool) -> int:
+    """Returns the number of changes made."""
+    guarded = [
+        op for op in every_op if op.name in _GUARDED and tensors([*op.results, *op.operands])
+    ]
+    if not guarded:
+        return 0
+    tables: dict[ir.Operation, dict[str, ir.Operation]] = {}
+    for op in every_op:
+        if across_calls and op.name == "func.func":
+            tables.setdefault(op.parent, {})[op.attributes["sym_name"].value] = op
+    aliases = TensorAliases(every_op, tables)
+
+    # All is decided before anything changes, since the aliases refer to the ops as they are.
+    switches, copies = [], []
+    for op in guarded:
+        if op.name == "scf.index_switch":
+            switches += [op] if _hides_aliases(aliases, op) else []
+        elif op.name == "func.call":
+            callee = aliases.callee_of(op)
+            returns = [[*end.operands] for end in exits(callee.regions[0])] if callee else []
+            copies += [
+                (op, *hazard) for hazard in _hazards(aliases, returns, [*op.results]).items()
+            ]
+        else:
+            end = terminator(op.regions[len(op.regions) - 1].blocks[0])
+            carried = [*op.regions[0].blocks[0].arguments][-len(end.operands) :]
+            hazards = _hazards(aliases, [[*end.operands]], carried if len(end.operands) else [])
+            if op.name == "scf.while":
+                hazards |= dict.fromkeys(_outer_yields(aliases, op), _OUTER)
+            copies += [(end, *hazard) for hazard in hazards.items()]
+    for op, index, cause in copies:
+        log.cause(op.location, f"a tensor is copied: {cause}")
+        if op.name == "func.call":
+            copy_result(op, op.results[index])
+        else:
+            op.operands[index] = copy_before(op, op.operands[index], op.location)
+    for switch in switches:
+        switch_to_ifs(switch)
+    return len(copies) + len(switches)
