@@ -8,6 +8,7 @@ Requires that affine ops, clones and reallocs are lowered, and `linalg` ops are 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -29,6 +30,8 @@ from bufferkit_passes.lowering.kernels.disjoint import PLANNED
 from bufferkit_passes.lowering.layouts import DYNAMIC, element_bytes, is_strided
 
 POISON = "bufferkit_poison"
+_PIN = "bufferkit_pin"
+_LARGE_STACK_BYTES = 64 * 1024
 ARGUMENT_KIND = "bufferkit.argument_kind"
 ARGUMENT_NAME = "bufferkit.argument_name"
 
@@ -63,6 +66,15 @@ def _is_ranked(value: ir.Value) -> bool:
     return isinstance(value.type, ir.MemRefType) and is_strided(value.type)
 
 
+def _move_to_own_block(alloca: ir.Operation) -> None:
+    """In a function's first block, LLVM would take the memory before any check could run."""
+    region = ir.Operation.create("scf.execute_region", [alloca.result.type], regions=1)
+    alloca.result.replace_all_uses_with(region.result)
+    with ir.InsertionPoint(region.regions[0].blocks.append()):
+        end = ir.Operation.create("scf.yield", operands=[alloca.result])
+    alloca.move_before(end)
+
+
 class _Checker:
     def __init__(self, editor: Editor) -> None:
         self.editor = editor
@@ -73,6 +85,7 @@ class _Checker:
             for number, op in enumerate(op for op in top_level if op.name == "memref.global")
         }
         self.poisons = any(op.name == "func.func" and symbol_name(op) == POISON for op in top_level)
+        self.erased: list[ir.Operation] = []
         self.scopes: dict[ir.Operation, bool] = {}  # whether each has stack buffers
 
     def visit(self, op: ir.Operation) -> None:
@@ -120,6 +133,9 @@ class _Checker:
             size = create("arith.muli", [size, factor], size.type)
         self.enter_scope(size, site)
         self.track(op, Kind.STACK, site)
+        static_extents = (extent for extent in buffer.shape if extent != DYNAMIC)
+        if math.prod(static_extents) * element_bytes(buffer.element_type) > _LARGE_STACK_BYTES:
+            _move_to_own_block(op)
         self.scopes[self.scope_of(op, "func.func", "memref.alloca_scope")] = True
 
     def get_global(self, op: ir.Operation) -> None:
@@ -218,7 +234,6 @@ class _Checker:
                     call(self.editor.runtime("leave_scope", 2), [mark, self.editor.site(last, "")])
 
     def run(self, ops: list[ir.Operation], entry: ir.Operation) -> None:
-        self.erased: list[ir.Operation] = []
         for op in ops:
             if op.name in _WATCHED:
                 with ir.InsertionPoint(op), op.location:
@@ -246,6 +261,25 @@ _HANDLERS = {
     "memref.view": _Checker.view,
 }
 _WATCHED = {*_HANDLERS, *_ELEMENT_ACCESSES, *_LANE_ACCESSES, *_DIVISIONS}
+_PINNED = {
+    *(f"memref.{name}" for name in ("alloc", "alloca", "load", "realloc", "subview", "view")),
+    *(f"vector.{name}" for name in ("load", "mask", "transfer_read")),
+    *_LANE_ACCESSES,
+    *_DIVISIONS,
+    "affine.load",
+    "bufferization.clone",
+}
+
+
+def pin_watched_values(ops: list[ir.Operation]) -> None:
+    """Give each a use, lest the first steps of lowering drop an unused leak or a bad read."""
+    for op in ops:
+        if op.name in _PINNED and op.parent.name not in ("vector.mask", "linalg.generic"):
+            after(op, partial(call, _PIN, list(op.results)))
+
+
+def is_pin(op: ir.Operation) -> bool:
+    return op.name == "func.call" and op.attributes["callee"].value == _PIN
 
 
 def add_checks(editor: Editor, ops: list[ir.Operation], entry: ir.Operation) -> None:

@@ -11,14 +11,14 @@ from typing import NamedTuple
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.lowering.abi import ALIGNMENT, ENTRY, Site
 from bufferkit_passes.lowering.assertions import assert_shapes_agree, lower_assert
-from bufferkit_passes.lowering.checking import add_checks
+from bufferkit_passes.lowering.checking import add_checks, is_pin, pin_watched_values
 from bufferkit_passes.lowering.editor import Editor, create, symbol_name
 from bufferkit_passes.lowering.indexing import extent_sources, subscripts
 from bufferkit_passes.lowering.kernels.outlining import KERNEL_PREFIX, Outliner
 from bufferkit_passes.lowering.kernels.target import Target
 from bufferkit_passes.lowering.layouts import DYNAMIC
 from bufferkit_passes.lowering.state import is_defined, thread_state
-from bufferkit_passes.lowering.vectors import lower_transfers
+from bufferkit_passes.lowering.vectors import lower_vectors
 from bufferkit_passes.traversal import all_ops
 from bufferkit_passes.upstream import run_passes
 
@@ -65,6 +65,19 @@ def _copy_as_generic(copy: ir.Operation) -> ir.Operation:
     return generic
 
 
+def _inline_stack_scope(scope: ir.Operation) -> None:
+    """Upstream cannot lower one that yields a buffer."""
+    *body, end = (op.operation for op in scope.regions[0].blocks[0].operations)
+    with ir.InsertionPoint(scope), scope.location:
+        saved = create("llvm.intr.stacksave", [], ir.Type.parse("!llvm.ptr"))
+        for op in body:
+            op.move_before(scope)
+        create("llvm.intr.stackrestore", [saved])
+    for result, value in zip(scope.results, end.operands, strict=True):
+        result.replace_all_uses_with(value)
+    scope.erase()
+
+
 def _prepare(editor: Editor) -> None:
     for op in all_ops(editor.module.operation):
         name = op.name
@@ -72,6 +85,8 @@ def _prepare(editor: Editor) -> None:
             lower_assert(editor, op)
         elif name == "linalg.generic":
             assert_shapes_agree(editor, op)
+        elif is_pin(op):
+            op.erase()
         elif name == "memref.copy":
             if all(isinstance(value.type, ir.MemRefType) for value in op.operands):
                 assert_shapes_agree(editor, _copy_as_generic(op))
@@ -113,22 +128,28 @@ def lower(
     """Lower what the function named `ENTRY` reaches. Call within the module's context."""
     root = module.operation
     _hide_functions(module)
+    ops = all_ops(root)
+    has_vectors = any(op.name.startswith("vector.") for op in ops)
+    if check:
+        pin_watched_values(ops)
     run_passes(root, _TO_PLAIN_OPS)
-    if any(op.name.startswith("vector.") for op in all_ops(root)):
-        lower_transfers(module)
+    if has_vectors:
+        lower_vectors(module)
     editor = Editor(module)
     _prepare(editor)
     ops = all_ops(root)
     generics = [op for op in ops if op.name == "linalg.generic"]
+    scopes = [op for op in ops if op.name == "memref.alloca_scope"]
     if optimize is None:
         optimize = not check or any(map(_is_heavy, generics))
     outliner = Outliner(module, target)
-    for generic in generics if optimize else ():
-        outliner.prove_aliasing(generic)
+    kernels = [(op, outliner.unaliased(op)) for op in generics if optimize]
     if check:
         add_checks(editor, ops, ir.SymbolTable(root)[ENTRY].operation)
-    for generic in generics if optimize else ():
-        outliner.outline(generic)
+    for scope in scopes:
+        _inline_stack_scope(scope)
+    for generic, unaliased in kernels:
+        outliner.outline(generic, unaliased)
     editor.finish()
     run_passes(root, _TO_LLVM)
     thread_state(module)

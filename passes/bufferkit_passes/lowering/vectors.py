@@ -1,9 +1,15 @@
-"""Lowers vector transfers to loads and stores, which checked execution knows how to watch."""
+"""Lowers vector ops to those that LLVM has, and that checked execution knows how to watch."""
 
 from __future__ import annotations
 
-from bufferkit_passes.bindings import ir
+from bufferkit_passes.bindings import NEWER_UPSTREAM, ir
 from bufferkit_passes.upstream import run_passes
+
+_REDUCTIONS = (
+    ("reorder_multi_reduction_dims", "multi_reduction_flattening", "multi_reduction_unrolling")
+    if NEWER_UPSTREAM
+    else ("lower_multi_reduction",)
+)
 
 
 def apply_patterns(module: ir.Module, *patterns: str) -> None:
@@ -24,7 +30,7 @@ def apply_patterns(module: ir.Module, *patterns: str) -> None:
     module.body.operations[len(module.body.operations) - 1].erase()
 
 
-def lower_transfers(module: ir.Module) -> None:
-    apply_patterns(module, "lower_masked_transfers", "transfer_permutation_patterns")
+def lower_vectors(module: ir.Module) -> None:
+    apply_patterns(module, "lower_masked_transfers", "transfer_permutation_patterns", *_REDUCTIONS)
     run_passes(module.operation, "convert-vector-to-scf{full-unroll},lower-affine")
     apply_patterns(module, "materialize_masks", "lower_transfer max_transfer_rank = 1")

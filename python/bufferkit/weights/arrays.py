@@ -93,7 +93,10 @@ def is_plain(array: Array, alignment: int = 1) -> bool:
 
 
 def aligned_bytes(size: int, alignment: int) -> Array:
-    raw = np.empty(size + alignment, np.uint8)
+    try:
+        raw = np.empty(size + alignment, np.uint8)
+    except (MemoryError, ValueError):
+        raise Error(f"an array of {size} bytes is too large for this machine") from None
     start = -address_of(raw) % alignment
     return raw[start : start + size]
 

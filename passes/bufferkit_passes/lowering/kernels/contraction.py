@@ -297,7 +297,7 @@ class Contraction:
                 for n in (0, 1)
             ]
             pairs = zip(product(*vectors), totals, strict=True)
-            return [self._multiply_add(*pair, total) for pair, total in pairs]
+            return [self._multiply_add(left, right, total) for (left, right), total in pairs]
 
         def sweep(offsets: Sequence[Size], totals: list[str]) -> list[str]:
             steps = (lanes, lanes, 0)

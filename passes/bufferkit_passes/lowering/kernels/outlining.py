@@ -224,7 +224,6 @@ class Outliner:
         self._buffers: dict[ir.Type, _Buffer | None] = {}
         self._maps: dict[ir.Attribute, list[list[Subscript]]] = {}
         self._kernels: dict[Hashable, str] = {}
-        self._unaliased: dict[ir.Operation, list[bool]] = {}
 
     def _buffer(self, memref: ir.Type) -> _Buffer | None:
         if memref not in self._buffers:
@@ -234,8 +233,8 @@ class Outliner:
             self._buffers[memref] = None if backwards else buffer
         return self._buffers[memref]
 
-    def prove_aliasing(self, generic: ir.Operation) -> None:
-        """Call for every op before anything hides where buffers come from."""
+    def unaliased(self, generic: ir.Operation) -> list[bool]:
+        """Which operands no write can clash with. Ask before checks hide where they come from."""
         operands = list(generic.operands)
         written = operands[input_count(generic) :]
         loads = [op for op in all_ops(generic) if op.name == "memref.load"]
@@ -246,10 +245,9 @@ class Outliner:
             for other in [value for value in buffers if value != target] + loaded:
                 if not self._origins.are_disjoint(target, other):
                     clashing |= {target, other}
-        self._unaliased[generic] = [value not in clashing for value in operands]
+        return [value not in clashing for value in operands]
 
-    def outline(self, generic: ir.Operation) -> None:
-        unaliased = self._unaliased.pop(generic)
+    def outline(self, generic: ir.Operation, unaliased: list[bool]) -> None:
         maps = generic.attributes["indexing_maps"]
         if maps not in self._maps:
             self._maps[maps] = subscripts(generic)
