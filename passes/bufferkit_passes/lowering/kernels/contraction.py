@@ -191,7 +191,7 @@ class Contraction:
         cut, block = summed.pop(), room // pitch
         if isinstance(cut.extent, int) and cut.extent:
             block = math.ceil(cut.extent / math.ceil(cut.extent / block))
-        panel = self._panel(block * pitch)
+        panel = self._panel(room)
 
         with writer.loop(vectors, width) as first_vector:
             slots = []  # for each vector of the tile: the operands' offsets, and the lanes in use

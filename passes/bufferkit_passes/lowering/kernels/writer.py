@@ -8,16 +8,31 @@ from contextlib import ExitStack, contextmanager
 
 Size = int | str  # a number, or the name of an index value
 
+_LONGEST_UNROLLED = 8
+
+
+def _hints(extent: Size) -> str:
+    """Unrolling any but the shortest loops costs LLVM much time and gains the kernel little."""
+    if isinstance(extent, int) and extent <= _LONGEST_UNROLLED:
+        return ""
+    return " {loop_annotation = #llvm.loop_annotation<unroll = <disable = true>>}"
+
 
 class Writer:
     def __init__(self) -> None:
-        self._constants: dict[int, str] = {}
+        self._numbers: dict[str, int] = {}
         self._entry: list[str] = []
         self._lines: list[str] = []
 
-    def text(self) -> str:
-        constants = (f"{name} = arith.constant {n} : index" for n, name in self._constants.items())
-        return "\n".join([*constants, *self._entry, *self._lines])
+    def text(self, largest_constant: int) -> tuple[str, dict[str, int]]:
+        """The body, and the larger numbers in it, which it leaves to be defined by name."""
+        sizes = {name: n for name, n in self._numbers.items() if n > largest_constant}
+        constants = (
+            f"{name} = arith.constant {n} : index"
+            for name, n in self._numbers.items()
+            if name not in sizes
+        )
+        return "\n".join([*constants, *self._entry, *self._lines]), sizes
 
     def at_entry(self, line: str) -> None:
         self._entry.append(line)
@@ -33,7 +48,8 @@ class Writer:
     def index(self, size: Size) -> str:
         if isinstance(size, str):
             return size
-        return self._constants.setdefault(size, f"%c{len(self._constants)}")
+        self._numbers[name := f"%n{len(self._numbers)}"] = size
+        return name
 
     def _binary(self, op: str, fold: Callable[[int, int], int], left: Size, right: Size) -> Size:
         if isinstance(left, int) and isinstance(right, int):
@@ -79,7 +95,7 @@ class Writer:
         bounds = f"{self.index(start)} to {self.index(end)} step {self.index(step)}"
         self.emit(f"scf.for {counter} = {bounds} {{")
         yield counter
-        self.emit("}")
+        self.emit("}" + _hints(end))
 
     @contextmanager
     def loops(
@@ -112,9 +128,9 @@ class Writer:
                 f"iter_args({initial}) -> ({types}) {{"
             )
             offsets, values = self.advanced(offsets, steps, f"{name}_i"), carried
-            opened.append(name)
+            opened.append((name, _hints(extent)))
         values = update(offsets, values)
-        for name in reversed(opened):
-            self.emit(f"scf.yield {', '.join(values)} : {types} }}")
+        for name, hints in reversed(opened):
+            self.emit(f"scf.yield {', '.join(values)} : {types} }}{hints}")
             values = [f"{name}#{n}" for n in range(len(values))]
         return values
