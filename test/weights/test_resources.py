@@ -197,4 +197,4 @@ def test_large_weights_are_never_touched(context):
         returning(bk.dense_resource(np.zeros(1 << 28, np.float32), context=context))
     )
     assert psutil.Process().memory_info().rss - before < 100 << 20
-    assert program.signature.result_count == 1
+    assert program.signature.results[0].shape == (1 << 28,)

@@ -37,6 +37,7 @@ class State(IntEnum):
     STACK_RECORDS = auto()  # the newest live record of its kind
     PLANNED_RECORDS = auto()
     STACK_LIMIT = auto()
+    WEIGHTS = auto()  # where a model built ahead of time finds them
 
 
 class Block(IntEnum):

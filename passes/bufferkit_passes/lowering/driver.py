@@ -9,6 +9,7 @@ import math
 from typing import NamedTuple
 
 from bufferkit_passes.bindings import ir
+from bufferkit_passes.locations import error_at
 from bufferkit_passes.lowering.abi import ALIGNMENT, ENTRY, Site
 from bufferkit_passes.lowering.assertions import assert_shapes_agree, lower_assert
 from bufferkit_passes.lowering.checking import add_checks, is_pin, pin_watched_values
@@ -17,7 +18,7 @@ from bufferkit_passes.lowering.indexing import extent_sources, subscripts
 from bufferkit_passes.lowering.kernels.outlining import KERNEL_PREFIX, Outliner
 from bufferkit_passes.lowering.kernels.target import Target
 from bufferkit_passes.lowering.layouts import DYNAMIC
-from bufferkit_passes.lowering.state import is_defined, thread_state
+from bufferkit_passes.lowering.state import is_defined
 from bufferkit_passes.lowering.vectors import lower_vectors
 from bufferkit_passes.traversal import all_ops
 from bufferkit_passes.upstream import run_passes
@@ -78,6 +79,17 @@ def _inline_stack_scope(scope: ir.Operation) -> None:
     scope.erase()
 
 
+def _refuse_foreign_buffers(function: ir.Operation) -> None:
+    results = function.attributes["function_type"].value.results
+    buffers = (ir.MemRefType, ir.UnrankedMemRefType)
+    if not is_defined(function) and any(isinstance(each, buffers) for each in results):
+        raise error_at(
+            function,
+            f"@{symbol_name(function)} has no body here, so a buffer that it returns could not be "
+            "freed; pass it a buffer to fill instead",
+        )
+
+
 def _prepare(editor: Editor) -> None:
     for op in all_ops(editor.module.operation):
         name = op.name
@@ -85,6 +97,8 @@ def _prepare(editor: Editor) -> None:
             lower_assert(editor, op)
         elif name == "linalg.generic":
             assert_shapes_agree(editor, op)
+        elif name == "func.func":
+            _refuse_foreign_buffers(op)
         elif is_pin(op):
             op.erase()
         elif name == "memref.copy":
@@ -125,7 +139,7 @@ def _is_heavy(generic: ir.Operation) -> bool:
 def lower(
     module: ir.Module, *, target: Target, check: bool = False, optimize: bool | None = None
 ) -> Lowered:
-    """Lower what the function named `ENTRY` reaches. Call within the module's context."""
+    """Lower what the function named `ENTRY` reaches. `thread_state` must follow."""
     root = module.operation
     _hide_functions(module)
     ops = all_ops(root)
@@ -152,6 +166,5 @@ def lower(
         outliner.outline(generic, unaliased)
     editor.finish()
     run_passes(root, _TO_LLVM)
-    thread_state(module)
     internalize(module, ENTRY)
     return Lowered(editor.sites, optimize)

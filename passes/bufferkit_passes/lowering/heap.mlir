@@ -86,6 +86,13 @@ func.func @bufferkit_rt_release(%buffer: !llvm.ptr, %state: i64) {
   return
 }
 
+func.func @bufferkit_rt_weight(%offset: i64, %state: i64) -> !llvm.ptr {
+  %weights = get %state.WEIGHTS
+  %base = llvm.inttoptr %weights : i64 to !llvm.ptr
+  %weight = llvm.getelementptr %base[%offset] : (!llvm.ptr, i64) -> !llvm.ptr, i8
+  return %weight : !llvm.ptr
+}
+
 // Runs `entry` and returns its fault, or 0. What is still allocated is freed after a fault, and
 // otherwise belongs to the host.
 func.func @bufferkit_rt_guard(%entry: !llvm.ptr, %state: i64) -> i64 {

@@ -13,6 +13,7 @@ from bufferkit_passes.bindings import ir
 from bufferkit_passes.lowering import abi
 from bufferkit_passes.upstream import run_passes
 
+SUPPORT_TO_LLVM = "convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts"
 BUILTINS = ("memrefCopy", "__truncsfbf2", "__truncdfbf2")  # what builtins.mlir defines
 
 _CONSTANTS = {
@@ -58,5 +59,5 @@ def support_module(context: ir.Context, *parts: str, prefix: str = "") -> ir.Mod
     text = "".join((folder / f"{part}.mlir").read_text() for part in parts)
     text = re.sub(f"@(?={'|'.join([abi.RUNTIME_PREFIX, *BUILTINS])})", f"@{prefix}", text)
     module = ir.Module.parse(_FUNCTION.sub(_expand_function, text), context)
-    run_passes(module.operation, "convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts")
+    run_passes(module.operation, SUPPORT_TO_LLVM)
     return module

@@ -20,6 +20,8 @@ from bufferkit.runtime.slots import Slot
 from bufferkit.source import load
 from bufferkit.weights.dtypes import describe
 from bufferkit_passes.errors import Error, SourceLocation
+from bufferkit_passes.options import dashed, parse_options
+from bufferkit_passes.pipeline import Pipeline
 
 _STACK_BYTES = 256 << 20
 _MOST_VALUES_SHOWN = 16
@@ -33,6 +35,16 @@ def add_program_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--random-data", action="store_true", help="make up, from a fixed seed, what is absent"
     )
+    parser.add_argument(
+        "--options", default="", metavar="TEXT", help="those of bufferkit-opt --bufferkit-pipeline"
+    )
+
+
+def pipeline_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Only those that were given, since each command has defaults of its own."""
+    parsed = vars(parse_options(Pipeline, arguments.options, "the pipeline"))
+    given = {word.partition("=")[0] for word in arguments.options.split()}
+    return {name: value for name, value in parsed.items() if dashed(name) in given}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -137,9 +149,10 @@ def run(arguments: argparse.Namespace) -> int:
         pipeline=arguments.pipeline,
         random_data=arguments.random_data,
         libraries=arguments.library,
+        **pipeline_options(arguments),
     )
     compile_seconds = time.perf_counter() - started
-    if len(arguments.output) > (count := program.signature.result_count):
+    if len(arguments.output) > (count := len(program.signature.results)):
         raise Error(f"{program.signature} has {count} result(s), not {len(arguments.output)}")
     inputs = _inputs(program, arguments)
     started = time.perf_counter()

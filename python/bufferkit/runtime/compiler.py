@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from bufferkit.runtime.native import link, open_libraries
-from bufferkit.runtime.prepare import detach_weights, pipeline_with, prepare
+from bufferkit.runtime.prepare import detach_weights, pipeline_with, prepare, require_module
 from bufferkit.runtime.program import Code, Program
 from bufferkit.runtime.signature import Signature
+from bufferkit.runtime.workspace import self_contained
 from bufferkit.weights.arrays import address_of
 from bufferkit.weights.gather import Weights
 from bufferkit_passes.bindings import ir
@@ -17,6 +18,7 @@ from bufferkit_passes.errors import Diagnostic, Error
 from bufferkit_passes.lowering.driver import lower
 from bufferkit_passes.lowering.entry import add_entry
 from bufferkit_passes.lowering.kernels.target import host_target
+from bufferkit_passes.lowering.state import thread_state
 
 _RAN_AS_IT_STANDS = Diagnostic(
     "note",
@@ -50,8 +52,7 @@ def compile(  # noqa: A001
     optimize: by default yes, except when checking a program without large `linalg` ops.
     libraries: shared libraries that define the module's external functions.
     """
-    if not isinstance(module, ir.Module):
-        raise Error(f"expected a module from bk.load or bk.parse, not a {type(module).__name__}")
+    require_module(module)
     if pipeline is False and pipeline_options:
         raise Error(f"'{next(iter(pipeline_options))}' has no effect without the pipeline")
     stages = None if pipeline is False else pipeline_with(pipeline_options, poison=check)
@@ -66,6 +67,7 @@ def compile(  # noqa: A001
             donate=donate,
             spare_deallocated=check and pipeline is None and not pipeline_options,
         )
+        prepared = self_contained(prepared)
         signature = Signature(prepared)
         arrays = detach_weights(prepared)
         has_state = any(
@@ -74,6 +76,7 @@ def compile(  # noqa: A001
         )
         add_entry(prepared.module, prepared.function, prepared.read_only)
         lowered = lower(prepared.module, target=host_target(), check=check, optimize=optimize)
+        thread_state(prepared.module)
         engine, address = link(
             prepared.module,
             {symbol: address_of(array) for symbol, array in arrays.items()},

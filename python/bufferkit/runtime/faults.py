@@ -81,14 +81,12 @@ class Aftermath:
         message = self._message(site.what, record)
         return Error(message, site.location or self._home, self._history(record))
 
-    def _result_fault(self, label: str, handle: int, seen: set[int], owned: bool) -> Error | None:
+    def _result_fault(self, label: str, handle: int, seen: set[int]) -> Error | None:
         record = self._record(handle)
         if record is None:
             problem = f"{label} is not a buffer"
         elif record[Record.DIED]:
             problem = f"use after free: {label} is a dead buffer"
-        elif not owned:
-            return None
         elif record[Record.KIND] != Kind.HEAP:
             problem = f"free of non-heap memory: the caller frees {label}, which is not on the heap"
         elif handle in seen:
@@ -107,21 +105,19 @@ class Aftermath:
             reports.append(Diagnostic("error", message, site.location or self._home))
         return Error(reports[0].message, reports[0].location, hint, tuple(reports[1:]))
 
-    def settle(
-        self, results: dict[str, int], *, owned: bool, leak_hint: tuple[Diagnostic, ...]
-    ) -> list[int | None]:
+    def settle(self, results: dict[str, int], leak_hint: tuple[Diagnostic, ...]) -> list[int]:
         """The heap block of each result, given by its handle. Frees all if anything is amiss."""
         records = self._records
         alive = (records[:, Record.KIND] == Kind.HEAP) & (records[:, Record.DIED] == 0)
         leaked = alive.copy()
         seen: set[int] = set()
-        blocks: list[int | None] = []
+        blocks: list[int] = []
         error = None
         for label, handle in results.items():
-            if error := self._result_fault(label, handle, seen, owned):
+            if error := self._result_fault(label, handle, seen):
                 break
             number = handle - HANDLE_BASE
-            blocks.append(int(records[number, Record.OWNER]) if leaked[number] else None)
+            blocks.append(int(records[number, Record.OWNER]))
             leaked[number] = False
             seen.add(handle)
         if error is None and leaked.any():

@@ -28,6 +28,7 @@ _TENSOR_TYPES = (ir.RankedTensorType, ir.UnrankedTensorType)
 
 class Prepared(NamedTuple):
     module: ir.Module
+    name: str
     function: ir.Operation
     source_type: ir.FunctionType  # of the function as the user wrote it
     read_only: list[bool]  # for each argument, whether the program promises not to write it
@@ -107,6 +108,11 @@ def _is_deallocated(ops: list[ir.Operation]) -> bool:
     return frees and _tensor_op(ops) is None
 
 
+def require_module(module: object) -> None:
+    if not isinstance(module, ir.Module):
+        raise Error(f"expected a module from bk.load or bk.parse, not a {type(module).__name__}")
+
+
 def pipeline_with(options: Mapping[str, Any], **defaults: Any) -> Pipeline:
     known = [field.name for field in dataclasses.fields(Pipeline)]
     if unknown := [name for name in options if name not in known]:
@@ -144,7 +150,7 @@ def prepare(
         function = find_entry(module, name)
     added = len(function.attributes["function_type"].value.inputs) - len(read_only)
     return Prepared(
-        module, function, source_type, read_only + [False] * added, arrays, stages is not None
+        module, name, function, source_type, read_only + [False] * added, arrays, stages is not None
     )
 
 

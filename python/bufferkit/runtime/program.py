@@ -47,7 +47,7 @@ class Program:
         self._guard = guard(check=code.checked)
         self._new_frame = ctypes.c_char * (signature.frame_words * WORD)
         self._lock = threading.Lock() if code.has_state else None
-        self._last_call: tuple[Any, int, int] | None = None
+        self._last_call: Any = None
 
     def __repr__(self) -> str:
         return f"<bufferkit.Program {self.signature}{', checked' * self._code.checked}>"
@@ -57,11 +57,8 @@ class Program:
         """Of the call that ended last, or None before the first."""
         if self._last_call is None:
             return None
-        frame, provided, provided_bytes = self._last_call
-        state = struct.unpack_from(f"{len(State)}q", frame)
-        return Statistics(
-            state[State.ALLOCATIONS] + provided, state[State.PEAK_BYTES] + provided_bytes
-        )
+        state = struct.unpack_from(f"{len(State)}q", self._last_call)
+        return Statistics(state[State.ALLOCATIONS], state[State.PEAK_BYTES])
 
     def __call__(self, *arguments: object) -> Any:
         if self._lock is None:
@@ -83,18 +80,15 @@ class Program:
             for slot, value in zip(signature.inputs, arguments)  # noqa: B905
         ]
         write_backs = self._protect(frame, arguments, passed) if signature.writable else ()
-        provided = signature.provide(frame, passed) if signature.provided else ()
         if code.checked:
             struct.pack_into("q", frame, State.STACK_LIMIT * WORD, stack_limit())
         fault = self._guard(code.address, frame)
-        self._last_call = frame, len(provided), sum(a.nbytes for a in provided) if provided else 0
+        self._last_call = frame
         results = (
             self._judged_results(frame, fault) if fault or code.checked else self._results(frame)
         )
         for original, copy in write_backs:
             original[...] = copy
-        if provided:
-            results = signature.all_results(results, passed, provided)
         return results[0] if len(results) == 1 else tuple(results) or None
 
     def _protect(
@@ -118,7 +112,7 @@ class Program:
     def _results(self, frame: Any) -> list[Any]:
         results = []
         taken = [0, GLOBAL_MARKER]  # An argument, a global or a repeated result is copied.
-        for slot in self.signature.returned:
+        for slot in self.signature.results:
             if not slot.is_buffer:
                 results.append(slot.load_scalar(frame))
                 continue
@@ -128,17 +122,13 @@ class Program:
         return results
 
     def _judged_results(self, frame: Any, fault: int) -> list[Any]:
-        signature, slots = self.signature, self.signature.returned
+        signature, slots = self.signature, self.signature.results
         aftermath = Aftermath(frame, self._code.sites, signature.location)
         try:
             if fault:
                 raise aftermath.failure()
             handles = {slot.label: slot.allocated(frame) for slot in slots if slot.is_buffer}
-            blocks = iter(
-                aftermath.settle(
-                    handles, owned=signature.owns_results, leak_hint=self._code.leak_hint
-                )
-            )
+            blocks = iter(aftermath.settle(handles, self._code.leak_hint))
         finally:
             aftermath.close()
         return [

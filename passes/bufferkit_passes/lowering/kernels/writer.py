@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -24,7 +25,7 @@ class Writer:
         self._entry: list[str] = []
         self._lines: list[str] = []
 
-    def text(self, largest_constant: int) -> tuple[str, dict[str, int]]:
+    def text(self, largest_constant: float = math.inf) -> tuple[str, dict[str, int]]:
         """The body, and the larger numbers in it, which it leaves to be defined by name."""
         sizes = {name: n for name, n in self._numbers.items() if n > largest_constant}
         constants = (

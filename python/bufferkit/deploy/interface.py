@@ -1,0 +1,141 @@
+"""The C interface of a model, as plain data from which the header and the code are both written."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from bufferkit.runtime.prepare import Prepared, argument_attributes
+from bufferkit.runtime.workspace import OUT_PARAM, POOL, in_source_order, pools_of
+from bufferkit_passes.bindings import ir
+from bufferkit_passes.locations import error_at
+from bufferkit_passes.lowering.entry import slot_starts
+from bufferkit_passes.lowering.layouts import DYNAMIC, element_bytes, is_row_major
+
+_C_TYPES = {"i1": "bool", "index": "int64_t", "f32": "float", "f64": "double"}
+_C_TYPES |= {f"complex<{part}>": _C_TYPES[part] for part in ("f32", "f64")}
+_C_TYPES |= {"f16": "uint16_t", "bf16": "uint16_t"}
+
+
+class Status(IntEnum):
+    OK = 0
+    BAD_ARGUMENT = 1
+    OUT_OF_MEMORY = 2
+    FAILED = 3  # Each assertion has a status of its own, from this one up.
+
+
+@dataclass
+class Port:
+    """An input, an output or a pool."""
+
+    name: str
+    element: str
+    c_type: str
+    element_bytes: int
+    shape: list[int]
+    is_buffer: bool
+    word: int = 0  # where its slot starts in the frame
+    is_returned: bool = False
+    alignment: int = 1
+    size_function: str | None = None
+    place: tuple[str, int] | None = None  # the pool and offset, if it is no argument of its own
+
+    @property
+    def is_static(self) -> bool:
+        return DYNAMIC not in self.shape
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.element_bytes
+
+    @property
+    def extents(self) -> list[str]:
+        """The parameters that give its dynamic extents."""
+        return [f"{self.name}_extent{n}" for n, size in enumerate(self.shape) if size == DYNAMIC]
+
+
+@dataclass
+class Interface:
+    name: str
+    frame_words: int
+    inputs: list[Port] = field(default_factory=list)
+    outputs: list[Port] = field(default_factory=list)
+    pools: list[Port] = field(default_factory=list)
+    weights_bytes: int = 0
+    maps_weights: bool = False
+
+    @property
+    def extents(self) -> list[str]:
+        return [extent for port in self.inputs for extent in port.extents]
+
+    @property
+    def hands_over_memory(self) -> bool:
+        return any(port.is_returned and not port.is_static for port in self.outputs)
+
+    def parameters(self) -> list[tuple[str, str]]:
+        """The C type and the name of each parameter of the model's function."""
+        listed = []
+        for port in (port for port in self.inputs if not port.place):
+            listed.append((f"{port.c_type} *", port.name))
+            listed += [("int64_t ", extent) for extent in port.extents]
+        for port in (port for port in self.outputs if not port.place):
+            if port.is_static:
+                listed.append((f"{port.c_type} *", port.name))
+            else:
+                listed += [(f"{port.c_type} **", port.name), ("int64_t *", f"{port.name}_shape")]
+        listed += [("void *", pool.name) for pool in self.pools]
+        return listed + [("const void *", "weights")] * self.maps_weights
+
+
+def c_identifier(text: str) -> str:
+    return re.sub(r"^(?![A-Za-z])", "m", re.sub(r"\W", "_", text, flags=re.ASCII))
+
+
+def _c_type(element: str) -> str | None:
+    if integer := re.fullmatch(r"(?:s|(u))?i(8|16|32|64)", element):
+        return f"{integer[1] or ''}int{integer[2]}_t"
+    return "uint8_t" if element.startswith("f8") else _C_TYPES.get(element)
+
+
+def _port(name: str, held: ir.Type, function: ir.Operation) -> Port:
+    is_buffer = isinstance(held, ir.MemRefType)
+    element = held.element_type if is_buffer else held
+    c_type = _c_type(str(element))
+    if c_type is None or (is_buffer and not is_row_major(held)):
+        raise error_at(function, f"{name} has type {held}, which is not a plain C array")
+    shape = held.shape if is_buffer else []
+    return Port(name, str(element), c_type, element_bytes(element), shape, is_buffer)
+
+
+def interface_of(prepared: Prepared, name: str) -> Interface:
+    function = prepared.function
+    signature = function.attributes["function_type"].value
+    arguments, results = list(signature.inputs), list(signature.results)
+    *words, frame_words = slot_starts(arguments + results)
+    interface = Interface(name, frame_words)
+    pools = pools_of(function)
+    marked = zip(arguments, argument_attributes(function), words, prepared.read_only, strict=False)
+    out_params = []
+    for held, marks, word, read_only in marked:
+        port = _port(f"argument {len(interface.inputs)}", held, function)
+        port.word = word
+        if POOL in marks:
+            pool = pools[marks[POOL].value]
+            port.name = c_identifier(marks[POOL].value)
+            port.alignment, port.size_function = pool.alignment, pool.size_function
+            interface.pools.append(port)
+        elif OUT_PARAM in marks:
+            out_params.append(port)
+        else:
+            port.c_type = "const " * (read_only or not port.is_buffer) + port.c_type
+            interface.inputs.append(port)
+    returned = [_port("a result", held, function) for held in results]
+    for port, word in zip(returned, words[len(arguments) :], strict=True):
+        port.word, port.is_returned = word, True
+    interface.outputs = in_source_order(prepared.source_type, returned, out_params)
+    for role, ports in (("input", interface.inputs), ("output", interface.outputs)):
+        for number, port in enumerate(ports):
+            port.name = f"{role}{number}"
+    return interface
