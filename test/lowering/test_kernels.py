@@ -1,5 +1,6 @@
 """Tiled and reordered kernels compute what NumPy does, whatever the shape, layout and target."""
 
+import math
 import random
 
 import numpy as np
@@ -162,3 +163,19 @@ def test_ops_that_share_a_kernel_keep_their_own_assertions():
         func.func @main(%a: memref<2xi1>, %b: memref<2xi1>) {{ {op("a")} {op("b")} return }}""")
     with pytest.raises(bk.Error, match="assertion failed: b"):
         bk.compile(module, pipeline=False)([True, True], [True, False])
+
+
+@pytest.mark.parametrize(
+    ("name", "exact"), [("exp", np.exp), ("tanh", np.tanh), ("erf", np.vectorize(math.erf))]
+)
+def test_expanded_functions_are_accurate_everywhere(name, exact):
+    every_kind = np.arange(0, 2**32, 20011, dtype=np.uint32).view(np.float32)
+    edges = np.float32([0.0, -0.0, np.inf, -np.inf, 88.72, 88.73, -103.9, -104.1, 0.625, 1, 4])
+    x = np.concatenate([every_kind, edges, np.linspace(-6, 6, 50001, dtype=np.float32)])
+    body = f"^bb0(%x: f32, %z: f32):\n%y = math.{name} %x : f32\nlinalg.yield %y : f32"
+    actual = np.empty_like(x)
+    bk.compile(generic("i", ["i", "i"], ["memref<?xf32>"] * 2, body), pipeline=False)(x, actual)
+    with np.errstate(all="ignore"):
+        expected = exact(x.astype(np.float64)).astype(np.float32)
+    np.testing.assert_allclose(actual, expected, rtol=3e-7, atol=2e-45)
+    assert (np.signbit(actual) == np.signbit(expected))[~np.isnan(x)].all()

@@ -156,7 +156,7 @@ def lower(
     scopes = [op for op in ops if op.name == "memref.alloca_scope"]
     if optimize is None:
         optimize = not check or any(map(_is_heavy, generics))
-    outliner = Outliner(module, target)
+    outliner = Outliner(editor, target)
     kernels = [(op, outliner.unaliased(op)) for op in generics if optimize]
     if check:
         add_checks(editor, ops, ir.SymbolTable(root)[ENTRY].operation)

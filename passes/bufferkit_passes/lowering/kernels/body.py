@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import partial
 
 from bufferkit_passes.bindings import defining_op, ir
 from bufferkit_passes.lowering.assertions import SITE_MARK
+from bufferkit_passes.lowering.editor import Editor, call
 from bufferkit_passes.lowering.indexing import input_count
+from bufferkit_passes.lowering.kernels.functions import EXPANSIONS, expansion_text
 from bufferkit_passes.traversal import all_ops
 
 STAND_IN = "bufferkit.body"  # marks the op whose place the body is to take
@@ -81,7 +84,9 @@ def is_multiply_add(body: Body, inputs: int) -> bool:
     )
 
 
-def fill_in(kernel: ir.Operation, generic: ir.Operation, body: Body, reduces: bool) -> None:
+def fill_in(
+    editor: Editor, kernel: ir.Operation, generic: ir.Operation, body: Body, reduces: bool
+) -> None:
     """Put a copy of the body where its stand-in is."""
     stand_in = next(op for op in all_ops(kernel) if STAND_IN in op.attributes)
     arguments, given = list(body.block.arguments), list(stand_in.operands)
@@ -94,6 +99,11 @@ def fill_in(kernel: ir.Operation, generic: ir.Operation, body: Body, reduces: bo
     for op in body.constants + ops:
         if op.name == "linalg.index":
             new[op.result] = counters[op.attributes["dim"].value]
+            continue
+        if op.name in EXPANSIONS and isinstance(op.result.type, ir.F32Type):
+            helper = editor.helper(op.name, partial(expansion_text, op.name))
+            with ir.InsertionPoint(stand_in):
+                new[op.result] = call(helper, [new[op.operands[0]]], op.result.type)
             continue
         copy = op.clone(ir.InsertionPoint(stand_in)).operation
         for number, value in enumerate(op.operands):

@@ -9,18 +9,10 @@ from contextlib import ExitStack, contextmanager
 
 Size = int | str  # a number, or the name of an index value
 
-_LONGEST_UNROLLED = 8
-
-
-def _hints(extent: Size) -> str:
-    """Unrolling any but the shortest loops costs LLVM much time and gains the kernel little."""
-    if isinstance(extent, int) and extent <= _LONGEST_UNROLLED:
-        return ""
-    return " {loop_annotation = #llvm.loop_annotation<unroll = <disable = true>>}"
-
 
 class Writer:
     def __init__(self) -> None:
+        self.longest_unrolled = 8
         self._numbers: dict[str, int] = {}
         self._entry: list[str] = []
         self._lines: list[str] = []
@@ -86,6 +78,12 @@ class Writer:
         pairs = zip(offsets, steps, strict=True)
         return [self.add(offset, self.multiply(step, count)) for offset, step in pairs]
 
+    def _hints(self, extent: Size) -> str:
+        """Unrolling any but the shortest loops costs LLVM much time and gains the kernel little."""
+        if isinstance(extent, int) and extent <= self.longest_unrolled:
+            return ""
+        return " {loop_annotation = #llvm.loop_annotation<unroll = <disable = true>>}"
+
     @contextmanager
     def loop(self, end: Size, step: int = 1, start: Size = 0) -> Iterator[Size]:
         """Yields the counter. A loop known to run once is left out."""
@@ -96,7 +94,7 @@ class Writer:
         bounds = f"{self.index(start)} to {self.index(end)} step {self.index(step)}"
         self.emit(f"scf.for {counter} = {bounds} {{")
         yield counter
-        self.emit("}" + _hints(end))
+        self.emit("}" + self._hints(end))
 
     @contextmanager
     def loops(
@@ -129,7 +127,7 @@ class Writer:
                 f"iter_args({initial}) -> ({types}) {{"
             )
             offsets, values = self.advanced(offsets, steps, f"{name}_i"), carried
-            opened.append((name, _hints(extent)))
+            opened.append((name, self._hints(extent)))
         values = update(offsets, values)
         for name, hints in reversed(opened):
             self.emit(f"scf.yield {', '.join(values)} : {types} }}{hints}")
