@@ -127,6 +127,8 @@ def link(
         if is_external(op):
             symbol = symbol_name(op)
             bound[symbol] = addresses.get(symbol) or _external_address(op, libraries, check)
+        elif op.name == "llvm.func" and not optimize:  # The level alone spares no code generation.
+            op.attributes["optimize_none"] = op.attributes["no_inline"] = ir.UnitAttr.get()
     engine = new_engine(module, 2 if optimize else 0)
     for symbol, address in bound.items():
         engine.raw_register_runtime(symbol, ctypes.c_void_p(address))
