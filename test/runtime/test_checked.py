@@ -125,6 +125,20 @@ FAULTS = {
         "division by zero",
         "%z = arith.subi %n, %n : index\n%q = arith.remui %n, %z : index // fault",
     ),
+    "division that overflows, in a linalg op": (
+        "lowest integer by -1",
+        """%a = memref.alloca() : memref<i32>
+        %lowest = arith.constant -2147483648 : i32
+        %four = arith.index_cast %n : index to i32
+        linalg.generic {indexing_maps = [affine_map<() -> ()>], iterator_types = []}
+            outs(%a : memref<i32>) {
+        ^bb0(%unused: i32):
+          %three = arith.constant 3 : i32
+          %minus_one = arith.subi %three, %four : i32
+          %q = arith.divsi %lowest, %minus_one : i32 // fault
+          linalg.yield %q : i32
+        }""",
+    ),
     "endless recursion": ("stack overflow", "func.call @main(%n) : (index) -> ()"),
     "huge stack buffer": (
         "stack overflow",

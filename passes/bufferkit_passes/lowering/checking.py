@@ -196,15 +196,33 @@ class _Checker:
             self.helpers.check_lanes(op.name, buffer, rest[:rank], rest[rank:], access, site)
 
     def division(self, op: ir.Operation) -> None:
-        divisor = op.operands[1]
-        if isinstance(divisor.type, ir.VectorType) or op.parent.name == "linalg.generic":
+        """The processor traps on these, which would end the process."""
+        dividend, divisor = op.operands
+        scalar = divisor.type
+        if not isinstance(scalar, ir.IntegerType | ir.IndexType):
             return
-        zero = create("arith.constant", [], divisor.type, value=ir.IntegerAttr.get(divisor.type, 0))
-        unequal = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), 1)
-        holds = create(
-            "arith.cmpi", [divisor, zero], ir.IntegerType.get_signless(1), predicate=unequal
-        )
-        call(assertion_helper(self.editor), [holds, self.editor.site(op, "division by zero")])
+        is_signed = op.name.endswith("si")
+
+        def define() -> str:
+            lowest = -(2 ** (getattr(scalar, "width", 64) - 1))
+            fail = f"func.call @{assertion_helper(self.editor)}"
+            return f"""(%dividend: {scalar}, %divisor: {scalar}, %site: index) {{
+              %zero = arith.constant 0 : {scalar}
+              %minus_one = arith.constant -1 : {scalar}
+              %lowest = arith.constant {lowest} : {scalar}
+              %unsigned = arith.constant {str(not is_signed).lower()}
+              %divides = arith.cmpi ne, %divisor, %zero : {scalar}
+              %negates_not = arith.cmpi ne, %divisor, %minus_one : {scalar}
+              %has_negation = arith.cmpi ne, %dividend, %lowest : {scalar}
+              %signed_fits = arith.ori %negates_not, %has_negation : i1
+              %fits = arith.ori %signed_fits, %unsigned : i1
+              %defined = arith.andi %divides, %fits : i1
+              {fail}(%defined, %site) : (i1, index) -> ()
+              return
+            }}"""
+
+        site = self.editor.site(op, "division by zero, or of the lowest integer by -1")
+        call(self.editor.helper((scalar, is_signed), define), [dividend, divisor, site])
 
     def function_call(self, op: ir.Operation) -> None:
         if op.name == "func.call" and op.attributes["callee"].value == POISON:

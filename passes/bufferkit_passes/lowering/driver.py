@@ -17,12 +17,13 @@ from bufferkit_passes.lowering.editor import Editor, create, symbol_name
 from bufferkit_passes.lowering.indexing import extent_sources, subscripts
 from bufferkit_passes.lowering.kernels.outlining import KERNEL_PREFIX, Outliner
 from bufferkit_passes.lowering.kernels.target import Target
-from bufferkit_passes.lowering.layouts import DYNAMIC
+from bufferkit_passes.lowering.layouts import DYNAMIC, is_strided
 from bufferkit_passes.lowering.state import is_defined
-from bufferkit_passes.lowering.vectors import lower_vectors
+from bufferkit_passes.lowering.transforms import lower_vectors
 from bufferkit_passes.traversal import all_ops
 from bufferkit_passes.upstream import run_passes
 
+_ALLOCATIONS = ("memref.alloc", "memref.alloca")
 _HEAVY_ITERATIONS = 100_000
 _TO_PLAIN_OPS = (
     "symbol-dce,expand-realloc,bufferization-lower-deallocations,convert-bufferization-to-memref,"
@@ -99,6 +100,10 @@ def _prepare(editor: Editor) -> None:
             assert_shapes_agree(editor, op)
         elif name == "func.func":
             _refuse_foreign_buffers(op)
+        elif name == "memref.assume_alignment":  # Callers' arrays and weights promise none.
+            for result in op.results:
+                result.replace_all_uses_with(op.operands[0])
+            op.erase()
         elif is_pin(op):
             op.erase()
         elif name == "memref.copy":
@@ -144,8 +149,10 @@ def lower(
     _hide_functions(module)
     ops = all_ops(root)
     has_vectors = any(op.name.startswith("vector.") for op in ops)
+    if any(op.name in _ALLOCATIONS and not is_strided(op.result.type) for op in ops):
+        run_passes(root, "normalize-memrefs")
     if check:
-        pin_watched_values(ops)
+        pin_watched_values(all_ops(root))
     run_passes(root, _TO_PLAIN_OPS)
     if has_vectors:
         lower_vectors(module)

@@ -11,7 +11,7 @@ from collections import defaultdict
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.locations import error_at
 from bufferkit_passes.lowering.abi import ENTRY, RUNTIME_PREFIX
-from bufferkit_passes.lowering.editor import symbol_name
+from bufferkit_passes.lowering.editor import create, symbol_name
 from bufferkit_passes.traversal import all_ops
 
 _ALLOCATOR = {
@@ -47,6 +47,9 @@ def _add_operand(call: ir.Operation, callee: str, state: ir.Value) -> None:
         attributes["operandSegmentSizes"] = ir.DenseI32ArrayAttr.get([len(operands), 0])
     if callee in _ALLOCATOR:
         attributes["callee"] = ir.FlatSymbolRefAttr.get(_ALLOCATOR[callee])
+        if str(operands[0].type).startswith("!llvm.ptr<"):  # The CPU has one memory space.
+            with ir.InsertionPoint(call):
+                operands[0] = create("llvm.addrspacecast", operands[:1], ir.Type.parse("!llvm.ptr"))
     types = [result.type for result in call.results]
     new = ir.Operation.create(
         "llvm.call", types, operands, attributes, loc=call.location, ip=ir.InsertionPoint(call)
