@@ -57,6 +57,24 @@ def skip_dialect_classes() -> None:
     submodule("_mlir_libs._mlir").globals.dialect_search_modules = []
 
 
+def affine_parts(expression: ir.AffineExpr) -> tuple[str, tuple[Any, ...]]:
+    """An affine expression's kind, by the name of its `arith` op if it has one, and its parts."""
+    kinds = {
+        "constant": (ir.AffineConstantExpr, "value"),
+        "dimension": (ir.AffineDimExpr, "position"),
+        "symbol": (ir.AffineSymbolExpr, "position"),
+        "addi": (ir.AffineAddExpr, "lhs", "rhs"),
+        "muli": (ir.AffineMulExpr, "lhs", "rhs"),
+        "mod": (ir.AffineModExpr, "lhs", "rhs"),
+        "floordivsi": (ir.AffineFloorDivExpr, "lhs", "rhs"),
+        "ceildivsi": (ir.AffineCeilDivExpr, "lhs", "rhs"),
+    }
+    for kind, (concrete, *fields) in kinds.items():
+        if isinstance(expression, concrete) if NEWER_UPSTREAM else concrete.isinstance(expression):
+            return kind, tuple(getattr(concrete(expression), field) for field in fields)
+    raise AssertionError(expression)
+
+
 def defining_op(value: ir.Value) -> ir.Operation | None:
     """The op that has `value` as a result, or None for a block argument."""
     owner = value.owner
@@ -68,6 +86,7 @@ __all__ = [
     "PACKAGE",
     "TO_BUFFER",
     "PassManager",
+    "affine_parts",
     "defining_op",
     "ir",
     "new_context",

@@ -147,6 +147,32 @@ def extend(
     return new
 
 
+def forwarded_by(branch: ir.Operation) -> list[list[ir.Value]]:
+    """What one of `ops.BRANCHES` passes to each of its successors."""
+    counts, operands = [len(block.arguments) for block in branch.successors], [*branch.operands]
+    values = iter(operands[len(operands) - sum(counts) :])
+    return [[next(values) for _ in range(count)] for count in counts]
+
+
+def set_forwarded(branch: ir.Operation, forwarded: Sequence[Sequence[ir.Value]]) -> None:
+    """Replace a conditional branch or a switch by one that passes these values instead."""
+    first_size, *sizes = [len(passed) for passed in forwarded]
+    attributes = segments(1, first_size, sum(sizes))
+    if "case_operand_segments" in branch.attributes:
+        attributes["case_operand_segments"] = ir.DenseI32ArrayAttr.get(sizes)
+    values = [value for passed in forwarded for value in passed]
+    remake(branch, [branch.operands[0], *values], attributes=attributes)
+    branch.erase()
+
+
+def erase_blocks(blocks: Sequence[ir.Block]) -> None:
+    """The bindings erase only ops, so the blocks go into one."""
+    holder = ir.Operation.create("scf.execute_region", regions=1, ip=False).operation
+    for block in blocks:
+        block.append_to(holder.regions[0])
+    holder.erase()
+
+
 def is_public(symbol: ir.Operation) -> bool:
     attributes = symbol.attributes
     return "sym_visibility" not in attributes or attributes["sym_visibility"].value != "private"

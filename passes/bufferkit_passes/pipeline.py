@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,9 +12,14 @@ from bufferkit_passes.analysis.steps import is_tensor
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.bufferization import OneShotBufferize
 from bufferkit_passes.bufferization.conflicts import remark_on_copies
+from bufferkit_passes.bufferization.tensor_aliases import tensors
 from bufferkit_passes.deallocation import BufferDeallocation
-from bufferkit_passes.passes import Log, Pass, option
-from bufferkit_passes.traversal import functions
+from bufferkit_passes.errors import Error
+from bufferkit_passes.passes import Log, option
+from bufferkit_passes.planning import ElideCopies, OverwriteInputs, PlanMemory
+from bufferkit_passes.planning.options import PlanningOptions
+from bufferkit_passes.tensor import LowerPeak
+from bufferkit_passes.traversal import all_ops, children, functions
 from bufferkit_passes.upstream import run_passes
 
 _WRITABLE = "bufferization.writable"
@@ -36,24 +42,52 @@ def _protect_inputs(root: ir.Operation) -> None:
             editing.set_signature(function, "arg", types, attributes)
 
 
-@dataclass(frozen=True)
-class Pipeline(Pass):
+def _has_tensors(module: ir.Operation) -> bool:
+    """Upstream's pass would only waste time on a program of buffers."""
+    for function in (op for op in children(module) if op.name == "func.func"):
+        types = editing.signature_types(function, "arg") + editing.signature_types(function, "res")
+        if any(map(is_tensor, types)) or any(tensors([*op.results]) for op in all_ops(function)):
+            return True
+    return False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pipeline(PlanningOptions):
     """Take a tensor or buffer program through every stage, to one that frees all it allocates.
 
+    The stages are `--lower-peak`, `--one-shot-bufferize` across function boundaries with identity
+    layouts, `--elide-copies`, `--overwrite-inputs`, `--plan-memory` and `--buffer-deallocation`.
     A public function never writes to a tensor argument, unless that argument is marked
     `bufferization.writable = true`.
     """
 
     name = "bufferkit-pipeline"
 
-    plan: bool = option(True, "Place buffers in an arena, rather than each on the heap.")
+    plan: bool = option(True, "Place buffers in arenas, rather than each on the heap.")
+    lower_peak: bool = option(True, "Rewrite the tensor program so that it needs less memory.")
     resolve: Literal["flag", "clone"] = option("flag", "As for `--buffer-deallocation`.")
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.plan and self._planner() != PlanMemory(poison=self.poison):
+            raise Error("options of the planner have no effect with plan=false")
+
+    def _planner(self) -> PlanMemory:
+        return PlanMemory(**{f.name: getattr(self, f.name) for f in dataclasses.fields(PlanMemory)})
+
     def apply(self, root: ir.Operation, log: Log) -> None:
-        _protect_inputs(root)
-        for module in modules_in(root)[::-1]:
-            _BUFFERIZE.bufferize(module, log)
-        run_passes(root, "canonicalize")
+        with_tensors = [module for module in modules_in(root) if _has_tensors(module)]
+        if with_tensors:
+            _protect_inputs(root)
+            if self.lower_peak:
+                LowerPeak().apply(root, log)
+            for module in with_tensors[::-1]:
+                _BUFFERIZE.bufferize(module, log)
+            run_passes(root, "canonicalize,cse,canonicalize")
+        ElideCopies().apply(root, log)
+        OverwriteInputs().apply(root, log)
+        if self.plan:
+            self._planner().plan_all(root, log)
         remark_on_copies(root, log)
         BufferDeallocation(self.resolve).apply(root, log)
 

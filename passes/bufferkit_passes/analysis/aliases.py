@@ -29,6 +29,16 @@ def argument_indices(traits: int) -> Iterator[int]:
         bits ^= lowest
 
 
+def returned_arguments(flow: Flow) -> dict[int, int]:
+    """The results that are all of one argument on every path, and that argument."""
+    found = {}
+    for index, result in flow.results.items():
+        arguments = list(argument_indices(result.traits))
+        if len(arguments) == 1 and result.traits % FIRST_ARGUMENT == 0 and not result.stand_in:
+            found[index] = arguments[0]
+    return found
+
+
 def _link_results(call: Call) -> None:
     """Give a call's results what the callee's have, with its arguments replaced by the call's."""
     for index, result in call.results.items():

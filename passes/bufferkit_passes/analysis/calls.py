@@ -19,6 +19,20 @@ class Program:
     module: ir.Operation
     flows: list[Flow]  # in source order
     groups: list[list[Flow]]  # functions that call each other, after all that they call
+    surroundings: Surroundings
+    by_name: dict[str, Flow]
+
+    def reread(self, flow: Flow) -> Flow:
+        """Read a changed function again, for callers that are read later. `callers` is stale."""
+        new = self.by_name[flow.name] = read_flow(flow.op, self.surroundings)
+        new.callers, new.recursive = flow.callers, flow.recursive
+        new.address_taken = flow.address_taken
+        for step, _ in new.steps:
+            if step.call:
+                step.call.callee = self.by_name.get(step.call.name)
+        while spread_traits(new) and new.recursive:
+            pass
+        return new
 
 
 def is_function(op: ir.Operation) -> bool:
@@ -65,7 +79,8 @@ def read_program(module: ir.Operation) -> Program:
         for op in members
         if op.name == "memref.global" and "constant" in op.attributes
     }
-    flows = _read_flows([op for op in members if is_function(op)], Surroundings(constants))
+    surroundings = Surroundings(constants)
+    flows = _read_flows([op for op in members if is_function(op)], surroundings)
     by_name = {flow.name: flow for flow in flows}
     for flow in flows:
         for name in flow.referenced:
@@ -86,4 +101,4 @@ def read_program(module: ir.Operation) -> Program:
             flow.recursive = recursive
         while any([spread_traits(flow) for flow in group]) and recursive:  # noqa: C419
             pass
-    return Program(module, flows, groups)
+    return Program(module, flows, groups, surroundings, by_name)

@@ -37,7 +37,7 @@ def read_flow(function: ir.Operation, surroundings: Surroundings) -> Flow:
             return flow
 
 
-def _reverse_post_order(entry: ir.Block) -> list[ir.Block]:
+def reverse_post_order(entry: ir.Block) -> list[ir.Block]:
     def successors(block: ir.Block) -> list[ir.Block]:
         return [*block.operations[-1].operation.successors] if len(block.operations) else []
 
@@ -141,11 +141,11 @@ class _ControlReader(StepReader):
         """Read `region` from its `entry` node on. Its yields go to `leave`."""
         nodes = {entry.block: entry}
         if len(region.blocks) > 1:
-            nodes |= {block: _block_node(block) for block in _reverse_post_order(entry.block)[1:]}
+            nodes |= {block: _block_node(block) for block in reverse_post_order(entry.block)[1:]}
             self.flow.unreachable += [block for block in region.blocks if block not in nodes]
         for block, node in nodes.items():
             if node is not entry:
-                node.dominated_up_to = entry.end
+                node.region_entry, node.dominated_up_to = entry, entry.end
             self.open(node, graph)
             body = [view.operation for view in block.operations]
             if not body:
@@ -157,7 +157,7 @@ class _ControlReader(StepReader):
                 else:
                     self.read_op(node, graph, op, following)
             yield from self.read_terminator(node, graph, body[-1], nodes, leave)
-            node.end = self.advance()
+            node.end = entry.region_end = self.advance()
 
     def read_terminator(
         self,

@@ -122,6 +122,8 @@ class Node:
     depth: int = 0  # the nesting at which its parameters are visible
     start: int = 0
     end: int = 0
+    region_entry: Node | None = None  # for a block that is not the first of its region
+    region_end: int = 0  # for one that is
     dominated_up_to: int = -1  # visible variables up to this position dominate the node
     live: set[Variable] = field(default_factory=set)  # at its start, parameters included
 

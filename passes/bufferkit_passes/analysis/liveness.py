@@ -5,7 +5,7 @@ from __future__ import annotations
 from bufferkit_passes.analysis.flow import Graph, Node, Variable, number_of
 
 
-def _live_out(node: Node) -> set[Variable]:
+def live_out(node: Node) -> set[Variable]:
     live: set[Variable] = set()
     for edge in node.edges:
         if edge.target.is_merge:
@@ -18,7 +18,7 @@ def _live_out(node: Node) -> set[Variable]:
 
 def _sweep(node: Node) -> set[Variable]:
     """Walk `node` backwards, noting where each variable dies. Returns those live at its start."""
-    live = _live_out(node)
+    live = live_out(node)
     end = node.end
     for variable in live:
         if variable.last < end:

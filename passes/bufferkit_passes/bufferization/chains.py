@@ -3,63 +3,78 @@
     %b = to_buffer %link            // counts as a write, so nothing older is read afterwards
     %next = to_tensor %b restrict writable
 
-starts a new alias set in the same memory. Bufferization folds the pair away.
+starts a new alias set in the same memory. Bufferization folds the pair away. A cut hides the
+older links from the analysis, so it is made only if nothing but the chain can write to them.
 """
 
 from __future__ import annotations
 
-from bufferkit_passes.analysis.sizes import DYNAMIC
-from bufferkit_passes.bindings import TO_BUFFER, defining_op, ir
+from typing import NamedTuple
+
+from bufferkit_passes.bindings import defining_op, ir
+from bufferkit_passes.bufferization.copies import as_buffer, as_tensor
 from bufferkit_passes.bufferization.tensor_aliases import destinations
 from bufferkit_passes.editing import Builder
 
 _LONGEST_CHAIN = 12
+_NEW_TENSORS = ("empty", "splat", "generate", "from_elements", "pad", "concat")
+_STARTS = ("arith.constant", *(f"tensor.{name}" for name in _NEW_TENSORS))
 
 
-def _cut_after(producer: ir.Operation, link: ir.Value, *, dense: bool) -> None:
-    type_, unit = link.type, ir.UnitAttr.get()
-    layout = None if dense else ir.StridedLayoutAttr.get(DYNAMIC, [DYNAMIC] * type_.rank)
-    builder = Builder(producer, producer.location)
-    buffer = builder.op(
-        TO_BUFFER, [link], [ir.MemRefType.get(type_.shape, type_.element_type, layout)]
-    )
-    attributes = {"restrict": unit, "writable": unit}
-    tensor = builder.op("bufferization.to_tensor", [buffer.results[0]], [type_], attributes)
-    link.replace_all_uses_with(tensor.results[0])
-    buffer.operands[0] = link
-    tensor.move_after(producer)
-    buffer.move_after(producer)
+class _Chain(NamedTuple):
+    length: int
+    dense: bool
 
 
-def _starts_dense(value: ir.Value, dense_arguments: bool) -> bool | None:
-    """Whether the buffer of a chain's first tensor is dense; None if it may not be plain memory."""
-    op = defining_op(value)
-    if op is None:
-        return dense_arguments and value.owner.owner.operation.name == "func.func"
-    if op.name.startswith("bufferization."):
-        return None
-    return op.name in ("tensor.empty", "tensor.splat", "arith.constant")
+def _cut_before(user: ir.Operation, link: ir.Value, *, dense: bool) -> None:
+    builder = Builder(user, user.location)
+    tensor = as_tensor(builder, as_buffer(builder, link, dense=dense), link.type)
+    for index, operand in enumerate([*user.operands]):
+        if operand == link:
+            user.operands[index] = tensor
+
+
+def _started_by(value: ir.Value, dense_arguments: bool) -> _Chain | None:
+    if op := defining_op(value):
+        return _Chain(0, True) if op.name in _STARTS else None
+    function = value.owner.owner.operation
+    is_argument = function.name == "func.func" and len(function.regions[0].blocks) == 1
+    return _Chain(0, dense_arguments) if is_argument else None
+
+
+def _is_only_read_besides(writer: ir.Operation, link: ir.Value, done: set[ir.Operation]) -> bool:
+    """Whether the link's other users come earlier, and neither write to it nor take a view."""
+    for use in link.uses:
+        user = use.owner.operation
+        reads = user.name in ("tensor.extract", "tensor.dim") or (
+            user.name.startswith("linalg.") and link not in destinations(user)
+        )
+        if user != writer and not (reads and user in done):
+            return False
+    return True
 
 
 def cut_chains(every_op: list[ir.Operation], *, dense_arguments: bool) -> None:
-    """Only where each link's users all come before the next link, so that no cut costs a copy."""
-    chains: dict[ir.Value, tuple[int, bool | None]] = {}  # the last link: length and denseness
+    """`every_op` is in program order."""
+    lengths: dict[ir.Value, int] = {}
+    writers = []
     for op in every_op:
-        if len(op.results) != 1 or len(written := destinations(op)) != 1:
+        if len(op.results) == 1 and len(written := destinations(op)) == 1:
+            lengths[op.results[0]] = lengths.get(written[0], 0) + 1
+            writers.append((op, written[0]))
+    if max(lengths.values(), default=0) <= _LONGEST_CHAIN:
+        return
+    destination_of, done = dict(writers), set[ir.Operation]()
+    chains: dict[ir.Value, _Chain] = {}  # by their last link
+    for op in every_op:
+        done.add(op)
+        if (link := destination_of.get(op)) is None or op.parent.name != "func.func":
             continue
-        link = op.results[0]
-        if not isinstance(link.type, ir.RankedTensorType) or link.type.encoding is not None:
+        chain = chains.pop(link, None) or _started_by(link, dense_arguments)
+        plain = isinstance(link.type, ir.RankedTensorType) and link.type.encoding is None
+        if not (chain and plain and len(op.parent.regions[0].blocks) == 1):
             continue
-        length, dense = chains.pop(written[0], None) or (
-            0,
-            _starts_dense(written[0], dense_arguments),
-        )
-        if length >= _LONGEST_CHAIN and dense is not None and _is_only_user(op, written[0]):
-            _cut_after(written[0].owner.operation, written[0], dense=dense)
-            length = 0
-        chains[link] = (length + 1, dense)
-
-
-def _is_only_user(op: ir.Operation, value: ir.Value) -> bool:
-    same_place = op.parent == value.owner.operation.parent and op.parent.name == "func.func"
-    return same_place and all(use.owner.operation == op for use in value.uses)
+        if _is_only_read_besides(op, link, done):
+            if chain.length == _LONGEST_CHAIN:
+                _cut_before(op, link, dense=chain.dense)
+            chains[op.results[0]] = _Chain(chain.length % _LONGEST_CHAIN + 1, chain.dense)

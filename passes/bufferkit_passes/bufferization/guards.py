@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from bufferkit_passes.analysis.steps import is_tensor
 from bufferkit_passes.bindings import defining_op, ir
-from bufferkit_passes.bufferization.copies import copy_before, copy_result
+from bufferkit_passes.bufferization.copies import copy_before, copy_onto_itself, copy_result
 from bufferkit_passes.bufferization.switches import switch_to_ifs
 from bufferkit_passes.bufferization.tensor_aliases import (
     TensorAliases,
@@ -99,7 +99,12 @@ def guard(every_op: list[ir.Operation], log: Log, *, across_calls: bool) -> int:
     guarded = [
         op for op in every_op if op.name in _GUARDED and tensors([*op.results, *op.operands])
     ]
-    if not guarded:
+    entries = [
+        op.regions[0].blocks[0]
+        for op in every_op
+        if op.name == "func.func" and len(op.regions[0].blocks) > 1
+    ]
+    if not guarded and not entries:
         return 0
     tables: dict[ir.Operation, dict[str, ir.Operation]] = {}
     for op in every_op:
@@ -125,6 +130,12 @@ def guard(every_op: list[ir.Operation], log: Log, *, across_calls: bool) -> int:
             if op.name == "scf.while":
                 hazards |= dict.fromkeys(_outer_yields(aliases, op), _OUTER)
             copies += [(end, *hazard) for hazard in hazards.items()]
+    arguments = [value for block in entries for value in block.arguments]
+    ranked = [value for value in arguments if isinstance(value.type, ir.RankedTensorType)]
+    redefined = [value for value in ranked if value in aliases.may_be_written]
+    for argument in redefined:
+        # Upstream sees no conflict between an argument and a write in another block than its own.
+        copy_onto_itself(argument)
     for op, index, cause in copies:
         log.cause(op.location, f"a tensor is copied: {cause}")
         if op.name == "func.call":
@@ -133,4 +144,4 @@ def guard(every_op: list[ir.Operation], log: Log, *, across_calls: bool) -> int:
             op.operands[index] = copy_before(op, op.operands[index], op.location)
     for switch in switches:
         switch_to_ifs(switch)
-    return len(copies) + len(switches)
+    return len(copies) + len(switches) + len(redefined)

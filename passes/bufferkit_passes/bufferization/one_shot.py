@@ -7,15 +7,20 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from bufferkit_passes import editing
+from bufferkit_passes.analysis.aliases import returned_arguments
 from bufferkit_passes.analysis.calls import modules_in, read_program
 from bufferkit_passes.analysis.steps import is_tensor
 from bufferkit_passes.bindings import NEWER_UPSTREAM, ir
 from bufferkit_passes.bufferization import conflicts
+from bufferkit_passes.bufferization.blocks import guard_blocks
 from bufferkit_passes.bufferization.chains import cut_chains
 from bufferkit_passes.bufferization.concat import concat_to_slices
+from bufferkit_passes.bufferization.copies import drop_self_copies
 from bufferkit_passes.bufferization.guards import guard
-from bufferkit_passes.bufferization.out_params import promote_results, returned_arguments
+from bufferkit_passes.bufferization.out_params import promote_results
+from bufferkit_passes.bufferization.tensor_aliases import tensors
 from bufferkit_passes.errors import Error
+from bufferkit_passes.graphs import strong_components
 from bufferkit_passes.options import format_options
 from bufferkit_passes.passes import Log, Pass, option
 from bufferkit_passes.traversal import all_ops, children, functions
@@ -77,7 +82,7 @@ class OneShotBufferize(Pass):
                 "function-boundary-type-conversion=identity-layout-map or fully-dynamic-layout-map"
             )
 
-    def _upstream_options(self) -> str:
+    def _upstream_options(self, **overrides: object) -> str:
         """Only those that differ from the default, since LLVM 19 lacks some."""
         values: dict[str, Any] = {
             field.name: getattr(self, field.name)
@@ -86,7 +91,7 @@ class OneShotBufferize(Pass):
         }
         if self.allow_return_allocs:
             values["allow_return_allocs_from_loops"] = True
-        return format_options(values)
+        return format_options(values | overrides)
 
     def apply(self, root: ir.Operation, log: Log) -> None:
         if self.test_analysis_only:
@@ -106,18 +111,25 @@ class OneShotBufferize(Pass):
             ]
             for function in (functions(root) if self.promote_buffer_results_to_out_params else ())
         }
-        self._prepare(root, log)
+        guarded = self._prepare(root, log)
         options = self._upstream_options()
+        inferring = self.function_boundary_type_conversion == "infer-layout-map"
+        if inferring and self.bufferize_function_boundaries and _recurses(root):
+            # Upstream would narrow a result's type and forget the calls that it has already done.
+            options = self._upstream_options(
+                function_boundary_type_conversion="fully-dynamic-layout-map"
+            )
         log.diagnostics += run_passes(root, f"one-shot-bufferize{{{options}}}")
+        if guarded:
+            drop_self_copies(root)
         if tensor_results:
             for module in modules_in(root):
                 _promote(module, tensor_results, log)
 
-    def _prepare(self, root: ir.Operation, log: Log) -> None:
-        every_op = all_ops(root)
-        if not NEWER_UPSTREAM and (concats := [o for o in every_op if o.name == "tensor.concat"]):
-            for op in concats:
-                concat_to_slices(op)
+    def _prepare(self, root: ir.Operation, log: Log) -> bool:
+        """Returns whether a guard changed anything."""
+        every_op, guarded = all_ops(root), 0
+        if _rewrite_unsupported(every_op, log):
             every_op = all_ops(root)
         if not self.dialect_filter or {"scf", "func"} & set(self.dialect_filter):
             guarded = guard(every_op, log, across_calls=self.bufferize_function_boundaries)
@@ -129,6 +141,42 @@ class OneShotBufferize(Pass):
         if not partial and not self.must_infer_memory_space:
             identity = self.function_boundary_type_conversion == "identity-layout-map"
             cut_chains(every_op, dense_arguments=identity and self.bufferize_function_boundaries)
+        return guarded > 0
+
+
+def _rewrite_unsupported(every_op: list[ir.Operation], log: Log) -> bool:
+    """Returns whether there was anything to rewrite."""
+    concats = [] if NEWER_UPSTREAM else [op for op in every_op if op.name == "tensor.concat"]
+    holders = [op for op in every_op if op.name in ("func.func", "scf.execute_region")]
+    regions = [op.regions[0] for op in holders if len(op.regions[0].blocks) > 1]
+    if regions and not any(tensors([*op.operands]) for op in every_op):
+        regions = []
+    for op in concats:
+        concat_to_slices(op)
+    for region in regions:
+        guard_blocks(region, log)
+    return bool(concats or regions)
+
+
+def _recurses(root: ir.Operation) -> bool:
+    """Whether a function that returns a tensor may call itself."""
+    defined = {function.attributes["sym_name"].value: function for function in functions(root)}
+    returning = [
+        f for f in defined.values() if any(map(is_tensor, editing.signature_types(f, "res")))
+    ]
+    if not returning:
+        return False
+    callees = {
+        function: [
+            defined[name]
+            for op in all_ops(function)
+            if op.name == "func.call" and (name := op.attributes["callee"].value) in defined
+        ]
+        for function in defined.values()
+    }
+    groups = strong_components(list(callees), callees.__getitem__)
+    cyclic = {f for group in groups for f in group if len(group) > 1 or f in callees[f]}
+    return not cyclic.isdisjoint(returning)
 
 
 def _promote(module: ir.Operation, tensor_results: dict[ir.Operation, list[int]], log: Log) -> None:

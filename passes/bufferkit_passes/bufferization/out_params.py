@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from bufferkit_passes import editing
-from bufferkit_passes.analysis.aliases import argument_indices
-from bufferkit_passes.analysis.flow import FIRST_ARGUMENT, Flow
 from bufferkit_passes.analysis.sizes import DYNAMIC, dense_type, has_identity_layout
 from bufferkit_passes.bindings import defining_op, ir
 from bufferkit_passes.bufferization.tensor_aliases import exits
@@ -15,16 +13,6 @@ from bufferkit_passes.passes import Log
 
 OUT_PARAM = "bufferize.result"
 _RESHAPES = ("memref.cast", "memref.expand_shape", "memref.collapse_shape")
-
-
-def returned_arguments(flow: Flow) -> dict[int, int]:
-    """The results that are all of one argument on every path, and that argument."""
-    found = {}
-    for index, result in flow.results.items():
-        arguments = list(argument_indices(result.traits))
-        if len(arguments) == 1 and result.traits % FIRST_ARGUMENT == 0 and not result.stand_in:
-            found[index] = arguments[0]
-    return found
 
 
 def allocation_behind(value: ir.Value, function: ir.Operation) -> ir.Operation | None:

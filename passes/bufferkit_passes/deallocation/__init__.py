@@ -26,14 +26,6 @@ from bufferkit_passes.locations import error_at
 from bufferkit_passes.passes import Log, Pass, option
 
 
-def _solve(program: Program, must_own: set[Variable]) -> Solver:
-    solver = Solver(must_own)
-    for group in program.groups:
-        while any([solver.solve(flow) for flow in group]) and group[0].recursive:  # noqa: C419
-            pass
-    return solver
-
-
 def _results_of(flows: list[Flow]) -> set[Variable]:
     unsealed = [flow for flow in flows if flow.results and SEALED not in flow.op.attributes]
     return {result for flow in unsealed for result in flow.results.values() if not result.stand_in}
@@ -100,13 +92,13 @@ class BufferDeallocation(Pass):
         while True:
             program = read_program(module)
             must_own = _results_of([flow for flow in program.flows if only or not flow.callers])
-            solver = _solve(program, must_own)
+            solver = Solver(must_own).solve_all(program)
             if only or not boundary.add_wrappers(program, solver):
                 break
         boundary.check_public_calls(program, solver, direct_too=bool(only))
         needed = solver.decisions.conclude()
         if self.resolve == "clone" and (cloned := _safe_to_clone(program, solver, needed)):
-            solver = _solve(program, must_own | cloned)
+            solver = Solver(must_own | cloned).solve_all(program)
             needed = solver.decisions.conclude()
         review.check(solver.decisions, needed)
         for what, amount in review.account(solver.decisions, needed, log).items():

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from bufferkit_passes.analysis.flow import SHIFTED, Variable, number_of
+from bufferkit_passes.analysis.flow import SHIFTED, Step, Variable, number_of
 from bufferkit_passes.deallocation.conditions import FALSE, TRUE, Condition, Operator, folded
 from bufferkit_passes.deallocation.decisions import Action, Decisions, Free
 
@@ -74,6 +74,11 @@ class Holdings:
 
     def holders_of_all(self, variables: Iterable[Variable]) -> Holders:
         return frozenset().union(*[self.holders[variable] for variable in variables])
+
+    def is_last_reference(self, variable: Variable, step: Step, through: set[Variable]) -> bool:
+        """Whether `variable` owns its buffer, and nothing can reach that after `step`."""
+        dies = variable in step.dying and variable not in through
+        return dies and self.holders[variable] == {variable} and variable not in self.borrowers
 
     def hold(self, variable: Variable, holders: Holders) -> None:
         """Make `variable` live, with these holders in place of any that it had."""

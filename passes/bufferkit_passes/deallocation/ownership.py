@@ -11,6 +11,7 @@ from __future__ import annotations
 import heapq
 from dataclasses import dataclass, field
 
+from bufferkit_passes.analysis.calls import Program
 from bufferkit_passes.analysis.flow import Edge, Flow, Graph, Kind, Node, Step, Variable, number_of
 from bufferkit_passes.deallocation.conditions import FALSE, TRUE
 from bufferkit_passes.deallocation.decisions import Clone, Site
@@ -53,6 +54,12 @@ class _Visit:
 
 
 class Solver(Transfer):
+    def solve_all(self, program: Program) -> Solver:
+        for group in program.groups:
+            while any([self.solve(flow) for flow in group]) and group[0].recursive:  # noqa: C419
+                pass
+        return self
+
     def solve(self, flow: Flow) -> bool:
         """Decide everything in `flow`. Returns whether its summary grew."""
         self.flow, self._visits = flow, dict[Graph, _Visit]()

@@ -25,14 +25,6 @@ def _has_effect(action: Action) -> bool:
     return action[1].simplest() is not FALSE or isinstance(action[0], int)
 
 
-def _erase_blocks(blocks: list[ir.Block]) -> None:
-    """The bindings erase only ops, so the blocks go into one."""
-    holder = ir.Operation.create("scf.execute_region", regions=1, ip=False).operation
-    for block in blocks:
-        block.append_to(holder.regions[0])
-    holder.erase()
-
-
 class Rewriter:
     def __init__(self, decisions: Decisions, handled: set[Variable]) -> None:
         self.actions: dict[Site, list[Action]] = {
@@ -51,7 +43,7 @@ class Rewriter:
 
     def rewrite(self, flow: Flow) -> None:
         if flow.unreachable:  # They would need flags too, for edges that are never taken.
-            _erase_blocks(flow.unreachable)
+            editing.erase_blocks(flow.unreachable)
         run_nested(self._graph(flow.graph, None))
         if slots := self.slots.get(flow.graph.exit):
             editing.extend_signature(flow.op, "res", [_type_of(slot) for slot in slots])
@@ -178,10 +170,4 @@ class Rewriter:
                 builder.op("cf.br", onward, successors=[target.block])
             forwarded.append(passed)
         if known:
-            first_size, *sizes = [len(passed) for passed in forwarded]
-            attributes = editing.segments(1, first_size, sum(sizes))
-            if "case_operand_segments" in op.attributes:
-                attributes["case_operand_segments"] = ir.DenseI32ArrayAttr.get(sizes)
-            values = [value for passed in forwarded for value in passed]
-            editing.remake(op, [operands[0], *values], attributes=attributes)
-            op.erase()
+            editing.set_forwarded(op, forwarded)

@@ -232,12 +232,6 @@ class Transfer:
 
     def _note_last_references(self, step: Step, holdings: Holdings, through: set[Variable]) -> None:
         """Note whether nothing can look at the call's arguments afterwards."""
-        last = all(
-            variable in step.dying
-            and holdings.holders[variable] == {variable}
-            and variable not in holdings.borrowers
-            and variable not in through
-            for variable in step.uses
-        )
+        last = all(holdings.is_last_reference(variable, step, through) for variable in step.uses)
         calls = self.calls_with_last_references
         (calls.add if last else calls.discard)(step)

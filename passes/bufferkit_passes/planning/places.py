@@ -1,0 +1,92 @@
+"""Where steps stand in a function: what is around them, live at them and visible before them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from bufferkit_passes.analysis.flow import Flow, Graph, Node, Step, Variable
+from bufferkit_passes.analysis.liveness import live_out
+from bufferkit_passes.bindings import defining_op, ir
+from bufferkit_passes.planning.polynomials import Atom
+
+
+class Place(NamedTuple):
+    step: Step
+    node: Node
+    graph: Graph
+
+
+class Anchor(NamedTuple):
+    """A point that dominates everything from `position` up to `reach`."""
+
+    op: ir.Operation
+    position: int
+    reach: int
+    leaves_loop: bool
+    only_from: frozenset[ir.Operation | ir.Block] | None = None  # what it sees of its own region
+
+    def can_see(self, leaf: Atom) -> bool:
+        """`leaf` must be visible at the step that this anchor was found from."""
+        holder = defining_op(leaf.value) or leaf.value.owner
+        while holder is not None and holder != self.op:
+            parent = holder.owner.operation if isinstance(holder, ir.Block) else holder.parent
+            if self.only_from is not None and parent == self.op.parent:
+                return holder in self.only_from
+            holder = parent
+        return holder is None
+
+
+class Places:
+    def __init__(self, flow: Flow) -> None:
+        self.of_step: dict[Step, Place] = {}
+        self._of_graph: dict[Graph, Place] = {}
+        self._last_uses: dict[Node, dict[Variable, int]] = {}
+        for graph in flow.graphs:
+            for node in graph.nodes:
+                for step in node.steps:
+                    place = self.of_step[step] = Place(step, node, graph)
+                    for inner in step.graphs:
+                        self._of_graph[inner] = place
+
+    def around(self, step: Step) -> Iterator[Place]:
+        """The step's place and those of the ops around it, up to one that may run in parallel."""
+        place: Place | None = self.of_step[step]
+        while place is not None:
+            yield place
+            place = None if place.graph.is_scope else self._of_graph.get(place.graph)
+
+    def is_in_scope(self, step: Step) -> bool:
+        return any(place.graph.is_scope for place in self.around(step))
+
+    def repeats(self, step: Step) -> bool:
+        return any(place.graph.repeats for place in self.around(step))
+
+    def anchors(self, step: Step) -> Iterator[Anchor]:
+        """Points that dominate `step`, from itself outwards."""
+        in_loop = False
+        for inner, node, graph in self.around(step):
+            entry = node.region_entry or node
+            reach = entry.region_end if entry is node else node.end
+            yield Anchor(inner.op, inner.position, reach, in_loop)
+            if entry is not node:
+                first = frozenset([entry.block, *(op.operation for op in entry.block.operations)])
+                yield Anchor(
+                    entry.edges[0].op, entry.end, entry.region_end, graph.branches_back, first
+                )
+            in_loop = graph.repeats and not graph.branches_back
+
+    def live_at(self, step: Step, candidates: Iterable[Variable]) -> list[Variable]:
+        """Those of `candidates` that are defined before `step` and used after it."""
+        levels = [(self._last_use_in(node), inner.position) for inner, node, _ in self.around(step)]
+        return [
+            variable
+            for variable in candidates
+            if any(variable.position < at < last.get(variable, -1) for last, at in levels)
+        ]
+
+    def _last_use_in(self, node: Node) -> dict[Variable, int]:
+        if node not in self._last_uses:
+            last = {variable: step.position for step in node.steps for variable in step.uses}
+            self._last_uses[node] = last | dict.fromkeys(live_out(node), node.end)
+        return self._last_uses[node]
