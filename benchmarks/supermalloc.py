@@ -12,7 +12,6 @@ from omnimalloc import Allocation
 from omnimalloc._cpp import Partition
 from omnimalloc.allocators import supermalloc
 from omnimalloc.common.deadline import make_deadline
-from omnimalloc.common.parallel import resolve_num_threads
 
 
 def fits(rows, capacity, timeout=30):
@@ -23,7 +22,7 @@ def fits(rows, capacity, timeout=30):
         tuple(Allocation(i, size, lower, upper) for i, (lower, upper, size) in enumerate(rows))
     )
     orders = [whole.reorder("".join(keys)) for keys in supermalloc.DEFAULT_HEURISTICS]
-    portfolio = supermalloc._Portfolio(orders, resolve_num_threads(None), make_deadline(timeout))
+    portfolio = supermalloc._Portfolio(orders, len(orders), make_deadline(timeout))
     return portfolio.solve((capacity + 1,)) is not None
 
 
