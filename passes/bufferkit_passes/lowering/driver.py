@@ -24,6 +24,8 @@ from bufferkit_passes.traversal import all_ops
 from bufferkit_passes.upstream import run_passes
 
 _ALLOCATIONS = ("memref.alloc", "memref.alloca")
+_LONGEST_OPTIMIZED = 30_000  # ops of the LLVM dialect
+_MOST_PLAIN_OPS = 100  # Beyond this, shared kernels compile faster than unoptimized loops.
 _HEAVY_ITERATIONS = 100_000
 _TO_PLAIN_OPS = (
     "symbol-dce,expand-realloc,bufferization-lower-deallocations,convert-bufferization-to-memref,"
@@ -130,7 +132,19 @@ def internalize(module: ir.Module, *exported: str) -> None:
     for op in module.body.operations:
         if op.operation.name == "llvm.func" and symbol_name(op) not in exported and is_defined(op):
             op.attributes["linkage"] = internal
-            if symbol_name(op).startswith(KERNEL_PREFIX):
+
+
+def _size(function: ir.Operation) -> int:
+    return sum(len(block.operations) for block in function.regions[0].blocks)
+
+
+def _guide_optimizer(module: ir.Module, optimize: bool) -> None:
+    """LLVM takes quadratic time on a very long function. Its kernels are optimized regardless."""
+    for op in module.body.operations:
+        if op.operation.name == "llvm.func" and is_defined(op):
+            if not optimize or _size(op) > _LONGEST_OPTIMIZED:
+                op.attributes["optimize_none"] = op.attributes["no_inline"] = ir.UnitAttr.get()
+            elif symbol_name(op).startswith(KERNEL_PREFIX):
                 op.attributes["no_inline"] = ir.UnitAttr.get()
 
 
@@ -162,7 +176,7 @@ def lower(
     generics = [op for op in ops if op.name == "linalg.generic"]
     scopes = [op for op in ops if op.name == "memref.alloca_scope"]
     if optimize is None:
-        optimize = not check or any(map(_is_heavy, generics))
+        optimize = not check or len(generics) > _MOST_PLAIN_OPS or any(map(_is_heavy, generics))
     outliner = Outliner(editor, target)
     kernels = [(op, outliner.unaliased(op)) for op in generics if optimize]
     if check:
@@ -174,4 +188,5 @@ def lower(
     editor.finish()
     run_passes(root, _TO_LLVM)
     internalize(module, ENTRY)
+    _guide_optimizer(module, optimize)
     return Lowered(editor.sites, optimize)

@@ -5,10 +5,7 @@ from __future__ import annotations
 import argparse
 import ast
 import sys
-import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +13,7 @@ import numpy as np
 
 from bufferkit import runtime
 from bufferkit.files import replaced_on_success
+from bufferkit.runtime.native import on_large_stack
 from bufferkit.runtime.slots import Slot
 from bufferkit.source import load
 from bufferkit.weights.dtypes import describe
@@ -23,7 +21,6 @@ from bufferkit_passes.errors import Error, SourceLocation
 from bufferkit_passes.options import dashed, parse_options
 from bufferkit_passes.pipeline import Pipeline
 
-_STACK_BYTES = 256 << 20
 _MOST_VALUES_SHOWN = 16
 
 
@@ -108,22 +105,6 @@ def _inputs(program: runtime.Program, arguments: argparse.Namespace) -> list[obj
     return inputs
 
 
-def _interruptibly(job: Callable[[], Any]) -> Any:
-    """Python handles Ctrl-C only between bytecodes, so native code runs on another thread."""
-    future: Future[Any] = Future()
-
-    def work() -> None:
-        try:
-            future.set_result(job())
-        except Exception as error:
-            future.set_exception(error)
-
-    usual = threading.stack_size(_STACK_BYTES)
-    threading.Thread(target=work, daemon=True).start()
-    threading.stack_size(usual)
-    return future.result()
-
-
 def _summary(result: Any) -> str:
     if not isinstance(result, np.ndarray):
         return str(result)
@@ -156,7 +137,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise Error(f"{program.signature} has {count} result(s), not {len(arguments.output)}")
     inputs = _inputs(program, arguments)
     started = time.perf_counter()
-    returned = _interruptibly(lambda: program(*inputs))
+    # Python handles Ctrl-C only between bytecodes, so this thread must stay out of native code.
+    returned = on_large_stack(lambda: program(*inputs))
     run_seconds = time.perf_counter() - started
 
     results = [returned] if count == 1 else returned or ()

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from bufferkit.deploy.exports import WEIGHTS, exports_text
 from bufferkit.deploy.interface import Interface
-from bufferkit.runtime.native import is_external, new_engine
+from bufferkit.runtime.native import is_external, new_engine, on_large_stack
 from bufferkit.weights.dtypes import Array
 from bufferkit_passes.bindings import ir, new_context
 from bufferkit_passes.errors import Error
@@ -147,7 +147,7 @@ def _compiled(module: ir.Module, function: str) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         # Only a lookup makes the JIT compile. It complains of symbols that C's linker will supply.
         with _native_stderr_silenced():
-            engine.raw_lookup(function)
+            on_large_stack(lambda: engine.raw_lookup(function))
         engine.dump_to_object_file(str(path := Path(folder) / "model.o"))
         if not path.exists() or not path.stat().st_size:
             raise Error("LLVM wrote no object file; is the temporary folder full?")

@@ -49,7 +49,7 @@ def compile(  # noqa: A001
         checking a buffer program that has frees, whose faults the pipeline might mend.
     donate: positions of the tensor arguments that the program may overwrite.
     random_data: make up the weights that have no data.
-    optimize: by default yes, except when checking a program without large `linalg` ops.
+    optimize: by default yes, except when checking a program with only a few small `linalg` ops.
     libraries: shared libraries that define the module's external functions.
     """
     require_module(module)

@@ -7,7 +7,8 @@ import ctypes
 import functools
 import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future
 from typing import Any
 
 from bufferkit.runtime.printing import printer
@@ -21,6 +22,8 @@ from bufferkit_passes.lowering.support import BUILTINS, support_module
 from bufferkit_passes.upstream import errors_raised
 
 _STACK_MARGIN = 256 * 1024
+_LARGE_STACK_BYTES = 512 << 20
+_stack_size_lock = threading.Lock()
 _process = ctypes.CDLL(None)
 _this_thread = threading.local()
 
@@ -49,6 +52,23 @@ def stack_limit() -> int:
             _process.pthread_attr_destroy(attributes)
         _this_thread.limit = end.value + min(_STACK_MARGIN, size.value // 4)
     return _this_thread.limit
+
+
+def on_large_stack(job: Callable[[], Any]) -> Any:
+    """Run `job` on a thread of its own and wait for it. LLVM recurses along long functions."""
+    future: Future[Any] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(job())
+        except Exception as error:
+            future.set_exception(error)
+
+    with _stack_size_lock:
+        usual = threading.stack_size(_LARGE_STACK_BYTES)
+        threading.Thread(target=work, daemon=True).start()
+        threading.stack_size(usual)
+    return future.result()
 
 
 def new_engine(module: ir.Module, level: int, **options: Any) -> Any:
@@ -127,11 +147,9 @@ def link(
         if is_external(op):
             symbol = symbol_name(op)
             bound[symbol] = addresses.get(symbol) or _external_address(op, libraries, check)
-        elif op.name == "llvm.func" and not optimize:  # The level alone spares no code generation.
-            op.attributes["optimize_none"] = op.attributes["no_inline"] = ir.UnitAttr.get()
     engine = new_engine(module, 2 if optimize else 0)
     for symbol, address in bound.items():
         engine.raw_register_runtime(symbol, ctypes.c_void_p(address))
-    if not (entry := engine.raw_lookup(ENTRY.removeprefix(LOOKUP_PREFIX))):
+    if not (entry := on_large_stack(lambda: engine.raw_lookup(ENTRY.removeprefix(LOOKUP_PREFIX)))):
         raise error_at(module.operation, "cannot link this program: it needs a missing symbol")
     return engine, entry
