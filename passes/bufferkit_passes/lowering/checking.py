@@ -26,10 +26,10 @@ from bufferkit_passes.lowering.editor import (
     symbol_name,
 )
 from bufferkit_passes.lowering.indexing import input_count
-from bufferkit_passes.lowering.kernels.disjoint import PLANNED
 from bufferkit_passes.lowering.layouts import DYNAMIC, element_bytes, is_strided
+from bufferkit_passes.ops import PLANNED
+from bufferkit_passes.planning.poison import POISON
 
-POISON = "bufferkit_poison"
 _PIN = "bufferkit_pin"
 _LARGE_STACK_BYTES = 64 * 1024
 ARGUMENT_KIND = "bufferkit.argument_kind"
@@ -151,7 +151,12 @@ class _Checker:
 
     def view(self, op: ir.Operation) -> None:
         after(op, lambda: self.check(op, op.result, Access.VIEW))
-        if self.poisons and PLANNED in op.attributes:
+        # A view marked "result" is all of an allocation, which its holder will free.
+        if (
+            self.poisons
+            and PLANNED in op.attributes
+            and isinstance(op.attributes[PLANNED], ir.UnitAttr)
+        ):
             self.track(op, Kind.PLANNED, self.editor.site(op, str(op.result.type)))
 
     def subview(self, op: ir.Operation) -> None:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import argparse
 import ast
+import dataclasses
 import sys
 import time
+import typing
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ from bufferkit.runtime.slots import Slot
 from bufferkit.source import load
 from bufferkit.weights.dtypes import describe
 from bufferkit_passes.errors import Error, SourceLocation
-from bufferkit_passes.options import dashed, parse_options
+from bufferkit_passes.options import parse_options
 from bufferkit_passes.pipeline import Pipeline
 
 _MOST_VALUES_SHOWN = 16
@@ -39,9 +41,11 @@ def add_program_arguments(parser: argparse.ArgumentParser) -> None:
 
 def pipeline_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Only those that were given, since each command has defaults of its own."""
-    parsed = vars(parse_options(Pipeline, arguments.options, "the pipeline"))
-    given = {word.partition("=")[0] for word in arguments.options.split()}
-    return {name: value for name, value in parsed.items() if dashed(name) in given}
+    hints = typing.get_type_hints(Pipeline)
+    fields = [(field.name, hints[field.name], None) for field in dataclasses.fields(Pipeline)]
+    unchecked = dataclasses.make_dataclass("Options", fields)
+    parsed = vars(parse_options(unchecked, arguments.options, "the pipeline"))
+    return {name: value for name, value in parsed.items() if value is not None}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -95,7 +95,10 @@ def build(
     if name != c_identifier(name):
         raise Error(f"'{name}' cannot begin a C name; try '{c_identifier(name)}'")
     target = target_for(cpu)
-    stages = pipeline_with(pipeline_options, workspace="argument", out_params=True)
+    planned = {"workspace": "argument", "out_params": True}
+    stages = pipeline_with(
+        pipeline_options, **planned if pipeline_options.get("plan", True) else {}
+    )
     with module.context, ir.Location.unknown():
         prepared = prepare(module, stages, weights=weights, entry=entry, random_data=random_data)
         interface = interface_of(prepared, name)

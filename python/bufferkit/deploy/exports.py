@@ -65,8 +65,8 @@ def _describe(code: _Function, frame: Size, port: Port) -> None:
     if not port.is_buffer:
         code.copy(address, slot, port.nbytes)
         return
-    # No code reads the size of a pool, so a dynamic one is passed as empty.
-    given: list[Size] = [0] if port.size_function else [f"%arg_{each}" for each in port.extents]
+    # C has no way to say how large a pool is, so the caller is trusted.
+    given: list[Size] = [2**62] if port.size_function else [f"%arg_{each}" for each in port.extents]
     sizes: list[Size] = [given.pop(0) if size == DYNAMIC else size for size in port.shape]
     strides: list[Size] = [1] * len(sizes)
     for axis in reversed(range(1, len(sizes))):
@@ -152,11 +152,19 @@ def _free(interface: Interface) -> str:
 
 def _size(interface: Interface, pool: Port, prefix: str) -> str:
     code = _Function()
-    operands = ", ".join(f"%arg_{extent}" for extent in interface.extents)
-    signature = f"({', '.join(['index'] * len(interface.extents))}) -> index"
+    names = interface.size_parameters(pool)
+    types = ["index"] * (len(names) - len(pool.size_scalars))
+    types += [port.element for port in pool.size_scalars]
+    operands = ", ".join(
+        f"%arg_{name}"
+        if to == "index"
+        else code.let(f"arith.index_cast %arg_{name} : index to {to}")
+        for name, to in zip(names, types, strict=True)
+    )
+    signature = f"({', '.join(types)}) -> index"
     callee = f'@"{prefix}{pool.size_function}"'
     code.emit(f"return {code.let(f'func.call {callee}({operands}) : {signature}')} : index")
-    definition = code.define(f"{interface.name}_{pool.name}_size", interface.extents, "index")
+    definition = code.define(f"{interface.name}_{pool.name}_size", names, "index")
     return f"func.func private {callee}{signature}\n{definition}"
 
 

@@ -40,7 +40,7 @@ def _port_lines(prefix: str, port: Port) -> list[str]:
 
 def _pool_lines(interface: Interface, pool: Port) -> list[str]:
     macro = f"#define {interface.name.upper()}_{pool.name.upper()}"
-    extents = ", ".join(f"int64_t {extent}" for extent in interface.extents)
+    extents = ", ".join(f"int64_t {extent}" for extent in interface.size_parameters(pool))
     size = (
         f"{macro}_SIZE {pool.nbytes}"
         if pool.is_static

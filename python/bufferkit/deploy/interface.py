@@ -8,11 +8,19 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from bufferkit.runtime.prepare import Prepared, argument_attributes
-from bufferkit.runtime.workspace import OUT_PARAM, POOL, in_source_order, pools_of
+from bufferkit.runtime.workspace import (
+    inputs_in_order,
+    placed_in_pools,
+    pools_of,
+    results_in_order,
+    size_scalars,
+)
 from bufferkit_passes.bindings import ir
+from bufferkit_passes.bufferization.out_params import OUT_PARAM
 from bufferkit_passes.locations import error_at
 from bufferkit_passes.lowering.entry import slot_starts
 from bufferkit_passes.lowering.layouts import DYNAMIC, element_bytes, is_row_major
+from bufferkit_passes.planning.arenas import POOL
 
 _C_TYPES = {"i1": "bool", "index": "int64_t", "f32": "float", "f64": "double"}
 _C_TYPES |= {f"complex<{part}>": _C_TYPES[part] for part in ("f32", "f64")}
@@ -40,6 +48,7 @@ class Port:
     is_returned: bool = False
     alignment: int = 1
     size_function: str | None = None
+    size_scalars: list[Port] = field(default_factory=list)  # inputs that the size depends on
     place: tuple[str, int] | None = None  # the pool and offset, if it is no argument of its own
 
     @property
@@ -66,9 +75,9 @@ class Interface:
     weights_bytes: int = 0
     maps_weights: bool = False
 
-    @property
-    def extents(self) -> list[str]:
-        return [extent for port in self.inputs for extent in port.extents]
+    def size_parameters(self, pool: Port) -> list[str]:
+        extents = [extent for port in self.inputs for extent in port.extents]
+        return extents + [port.name for port in pool.size_scalars]
 
     @property
     def hands_over_memory(self) -> bool:
@@ -109,33 +118,54 @@ def _port(name: str, held: ir.Type, function: ir.Operation) -> Port:
     return Port(name, str(element), c_type, element_bytes(element), shape, is_buffer)
 
 
+def _placed_ports(function: ir.Operation, role: str) -> list[Port]:
+    ports = []
+    for held, pool, offset in placed_in_pools(function, role):
+        if pools_of(function)[pool].symbol:
+            raise error_at(function, "C could not reach inputs in a global; use workspace=argument")
+        ports.append(_port(f"one of the {role}", held, function))
+        ports[-1].place = c_identifier(pool), offset
+    return ports
+
+
 def interface_of(prepared: Prepared, name: str) -> Interface:
     function = prepared.function
     signature = function.attributes["function_type"].value
     arguments, results = list(signature.inputs), list(signature.results)
     *words, frame_words = slot_starts(arguments + results)
     interface = Interface(name, frame_words)
-    pools = pools_of(function)
-    marked = zip(arguments, argument_attributes(function), words, prepared.read_only, strict=False)
-    out_params = []
-    for held, marks, word, read_only in marked:
-        port = _port(f"argument {len(interface.inputs)}", held, function)
+    ports = [_port(f"argument {n}", held, function) for n, held in enumerate(arguments)]
+    returned = [_port(f"result {n}", held, function) for n, held in enumerate(results)]
+    for port, word in zip(ports + returned, words, strict=True):
         port.word = word
+    for port in returned:
+        port.is_returned = True
+
+    pools, passed, moved = pools_of(function), [], []
+    for port, marks, read_only in zip(
+        ports, argument_attributes(function), prepared.read_only, strict=True
+    ):
         if POOL in marks:
-            pool = pools[marks[POOL].value]
             port.name = c_identifier(marks[POOL].value)
-            port.alignment, port.size_function = pool.alignment, pool.size_function
+            port.alignment, port.size_function, _ = pools[marks[POOL].value]
+            if port.size_function:
+                port.size_scalars = [
+                    ports[n] for n in size_scalars(prepared.module, port.size_function)
+                ]
             interface.pools.append(port)
-        elif OUT_PARAM in marks:
-            out_params.append(port)
-        else:
+        elif OUT_PARAM not in marks:
             port.c_type = "const " * (read_only or not port.is_buffer) + port.c_type
-            interface.inputs.append(port)
-    returned = [_port("a result", held, function) for held in results]
-    for port, word in zip(returned, words[len(arguments) :], strict=True):
-        port.word, port.is_returned = word, True
-    interface.outputs = in_source_order(prepared.source_type, returned, out_params)
-    for role, ports in (("input", interface.inputs), ("output", interface.outputs)):
-        for number, port in enumerate(ports):
+            passed.append(port)
+        elif port.is_static:
+            moved.append(port)
+        else:
+            raise error_at(
+                function, "a C model allocates its dynamic results; drop dynamic-out-params"
+            )
+    interface.inputs = inputs_in_order(prepared, passed, _placed_ports(function, "inputs"))
+    moved += _placed_ports(function, "outputs")
+    interface.outputs = results_in_order(prepared, returned, moved)
+    for role, listed in (("input", interface.inputs), ("output", interface.outputs)):
+        for number, port in enumerate(listed):
             port.name = f"{role}{number}"
     return interface

@@ -9,18 +9,21 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from bufferkit.weights.arrays import plain_copy
+from bufferkit.weights.arrays import aligned_bytes, bytes_of, plain_copy
 from bufferkit.weights.dtypes import Array
 from bufferkit.weights.gather import Weights, gather_weights, resource_uses
 from bufferkit.weights.resources import is_resource, resource_name
 from bufferkit_passes.bindings import ir
+from bufferkit_passes.bufferization.out_params import OUT_PARAM
 from bufferkit_passes.errors import Error
 from bufferkit_passes.locations import error_at
 from bufferkit_passes.lowering.editor import symbol_name
 from bufferkit_passes.lowering.state import is_defined
 from bufferkit_passes.lowering.transforms import decompose_tensor_ops
 from bufferkit_passes.pipeline import Pipeline
-from bufferkit_passes.traversal import all_ops
+from bufferkit_passes.planning.arenas import POOL
+from bufferkit_passes.planning.constants import PARTS
+from bufferkit_passes.traversal import all_ops, children
 from bufferkit_passes.upstream import verify
 
 WRITABLE = "bufferization.writable"
@@ -118,7 +121,7 @@ def pipeline_with(options: Mapping[str, Any], **defaults: Any) -> Pipeline:
     known = [field.name for field in dataclasses.fields(Pipeline)]
     if unknown := [name for name in options if name not in known]:
         raise Error(f"unknown option '{unknown[0]}'; the pipeline takes {', '.join(known)}")
-    return Pipeline(**{name: defaults[name] for name in defaults if name in known} | dict(options))
+    return Pipeline(**defaults | dict(options))
 
 
 def prepare(
@@ -150,10 +153,26 @@ def prepare(
         stages(module)
         verify(module.operation)  # The bindings have no assertions: invalid IR would crash them.
         function = find_entry(module, name)
-    added = len(function.attributes["function_type"].value.inputs) - len(read_only)
-    return Prepared(
-        module, name, function, source_type, read_only + [False] * added, arrays, stages is not None
-    )
+    # The pipeline adds its arguments at the end.
+    read_only = [
+        not {POOL, OUT_PARAM} & marks.keys() and n < len(read_only) and read_only[n]
+        for n, marks in enumerate(argument_attributes(function))
+    ]
+    return Prepared(module, name, function, source_type, read_only, arrays, stages is not None)
+
+
+def _packed(pool: ir.Operation, arrays: dict[str, Array]) -> Array:
+    """The content of a pool of constants, whose parts are taken out of `arrays`."""
+    size, alignment = pool.attributes["type"].value.shape[0], pool.attributes["alignment"].value
+    block = aligned_bytes(size, alignment)
+    block[...] = 0
+    symbols = {symbol_name(op): op for op in children(pool.parent) if op.name == "memref.global"}
+    for part in pool.attributes[PARTS]:
+        data = bytes_of(arrays.pop(part["name"].value))
+        block[part["offset"].value :][: data.size] = data
+        symbols[part["name"].value].erase()
+    del pool.attributes[PARTS]
+    return block
 
 
 def detach_weights(prepared: Prepared) -> dict[str, Array]:
@@ -168,4 +187,6 @@ def detach_weights(prepared: Prepared) -> dict[str, Array]:
                 if key in attributes:
                     del attributes[key]
             detached[symbol_name(op)] = array if "constant" in attributes else plain_copy(array)
+    for pool in [op for op in children(prepared.module.operation) if PARTS in op.attributes]:
+        detached[symbol_name(pool)] = _packed(pool, detached)
     return detached

@@ -5,8 +5,8 @@ from __future__ import annotations
 from enum import Enum, auto
 
 from bufferkit_passes.bindings import defining_op, ir
+from bufferkit_passes.ops import PLANNED
 
-PLANNED = "bufferkit.planned"
 _VIEWS = {
     f"memref.{name}"
     for name in (
