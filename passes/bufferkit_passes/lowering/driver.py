@@ -177,7 +177,7 @@ def lower(
     scopes = [op for op in ops if op.name == "memref.alloca_scope"]
     if optimize is None:
         optimize = not check or len(generics) > _MOST_PLAIN_OPS or any(map(_is_heavy, generics))
-    outliner = Outliner(editor, target)
+    outliner = Outliner(module, target)
     kernels = [(op, outliner.unaliased(op)) for op in generics if optimize]
     if check:
         add_checks(editor, ops, ir.SymbolTable(root)[ENTRY].operation)

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import partial
 
 from bufferkit_passes.bindings import defining_op, ir
 from bufferkit_passes.lowering.assertions import SITE_MARK
-from bufferkit_passes.lowering.editor import Editor, call
 from bufferkit_passes.lowering.indexing import input_count
 from bufferkit_passes.lowering.kernels.functions import EXPANSIONS, expansion_text
 from bufferkit_passes.traversal import all_ops
@@ -84,9 +82,26 @@ def is_multiply_add(body: Body, inputs: int) -> bool:
     )
 
 
-def fill_in(
-    editor: Editor, kernel: ir.Operation, generic: ir.Operation, body: Body, reduces: bool
-) -> None:
+def _copy(op: ir.Operation, new: dict[ir.Value, ir.Value], before: ir.Operation) -> ir.Operation:
+    """Copy `op` onto the values that `new` has for its operands, and enter its results there."""
+    copy = op.clone(ir.InsertionPoint(before)).operation
+    for number, value in enumerate(op.operands):
+        copy.operands[number] = new[value]
+    new.update(zip(op.results, copy.results, strict=True))
+    return copy
+
+
+def _expanded(op_name: str, operand: ir.Value, before: ir.Operation) -> ir.Value:
+    holder = ir.Module.parse(f"func.func @expansion{expansion_text(op_name)}")
+    block = holder.body.operations[0].regions[0].blocks[0]
+    *ops, end = (op.operation for op in block.operations)
+    new = {block.arguments[0]: operand}
+    for op in ops:
+        _copy(op, new, before)
+    return new[end.operands[0]]
+
+
+def fill_in(kernel: ir.Operation, generic: ir.Operation, body: Body, reduces: bool) -> None:
     """Put a copy of the body where its stand-in is."""
     stand_in = next(op for op in all_ops(kernel) if STAND_IN in op.attributes)
     arguments, given = list(body.block.arguments), list(stand_in.operands)
@@ -101,14 +116,9 @@ def fill_in(
             new[op.result] = counters[op.attributes["dim"].value]
             continue
         if op.name in EXPANSIONS and isinstance(op.result.type, ir.F32Type):
-            helper = editor.helper(op.name, partial(expansion_text, op.name))
-            with ir.InsertionPoint(stand_in):
-                new[op.result] = call(helper, [new[op.operands[0]]], op.result.type)
+            new[op.result] = _expanded(op.name, new[op.operands[0]], stand_in)
             continue
-        copy = op.clone(ir.InsertionPoint(stand_in)).operation
-        for number, value in enumerate(op.operands):
-            copy.operands[number] = new[value]
-        new |= zip(op.results, copy.results, strict=True)
+        copy = _copy(op, new, stand_in)
         if op.name == "arith.addf" and _only_accumulates(op, totals):
             copy.attributes["fastmath"] = ir.Attribute.parse("#arith.fastmath<reassoc>")
     for result, value in zip(stand_in.results, end.operands, strict=True):

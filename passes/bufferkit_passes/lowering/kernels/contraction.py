@@ -22,7 +22,7 @@ _STREAMED_BYTES = 384 * 1024  # stays in the second
 _TALLEST_TILE, _WIDEST_TILE = 8, 4
 _MULTIPLIES_IN_FLIGHT = 8
 # In vector multiplications: what it costs to sum a vector's lanes, to copy one, and to gather one.
-_SUM_COST, _COPY_COST, _GATHER_COST = 10, 3, 80
+_SUM_COST, _COPY_COST, _GATHER_COST = 6, 3, 80
 _OUT = 2
 _ORIGIN = (0, 0, 0)
 
@@ -251,14 +251,14 @@ class Contraction:
                 tile = self._dot_products(sides, summed, corner)
                 start = writer.advanced(writer.advanced(corner, row.steps, top), column.steps, left)
                 cells = [
-                    (self._part(top, height, row.extent), (row.steps[_OUT], lanes.width)),
+                    (self._part(top, height, row.extent), (row.steps[_OUT], 1)),
                     (
                         self._part(left, width, column.extent),
-                        (column.steps[_OUT], height * lanes.width),
+                        (column.steps[_OUT], height),
                     ),
                 ]
                 with writer.loops(cells, (start[_OUT], 0)) as (out, place):
-                    lanes.add_lanes_to(lanes.load(tile, place), self.buffers[_OUT], out)
+                    lanes.add_element(tile, place, self.buffers[_OUT], out)
 
     def _dot_products(
         self, sides: list[tuple[int, list[Size]]], summed: list[Loop], at: list[Size]
@@ -283,4 +283,4 @@ class Contraction:
             return update(writer.advanced(offsets, steps, full), totals, rest) if rest else totals
 
         zeros = [lanes.zeros()] * math.prod(len(lines) for _, lines in sides)
-        return self._spilled(writer.fold(outer, at, zeros, lanes.type, sweep))
+        return self._spilled(lanes.sum_each(writer.fold(outer, at, zeros, lanes.type, sweep)))

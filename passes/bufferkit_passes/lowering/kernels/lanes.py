@@ -83,9 +83,22 @@ class Lanes:
     def multiply_add(self, left: str, right: str, total: str) -> str:
         return self._writer.let(f"vector.fma {left}, {right}, {total} : {self.type}")
 
-    def add_lanes_to(self, vector: str, buffer: str, offset: Size) -> None:
-        total = self._writer.let(
-            f"vector.reduction <add>, {vector}, {self._scalar(buffer, offset)} fastmath<reassoc> "
-            f": {self.type} into {self.element}"
+    def sum_each(self, vectors: list[str]) -> list[str]:
+        """Vectors whose lanes are, in order, the sums of the lanes of each of `vectors`."""
+        for _ in range(self.width.bit_length() - 1):
+            pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False)
+            vectors = [
+                self.add(self._alternate(a, b, 0), self._alternate(a, b, 1)) for a, b in pairs
+            ]
+        return vectors
+
+    def _alternate(self, first: str, second: str, start: int) -> str:
+        picks = list(range(start, 2 * self.width, 2))
+        return self._writer.let(
+            f"vector.shuffle {first}, {second} {picks} : {self.type}, {self.type}"
         )
+
+    def add_element(self, source: str, source_offset: Size, buffer: str, offset: Size) -> None:
+        operands = f"{self._scalar(buffer, offset)}, {self._scalar(source, source_offset)}"
+        total = self._writer.let(f"arith.addf {operands} : {self.element}")
         self._writer.emit(f"memref.store {total}, {self._place(buffer, offset)} : {self.flat}")

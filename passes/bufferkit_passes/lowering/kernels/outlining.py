@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from bufferkit_passes.bindings import ir
-from bufferkit_passes.lowering.editor import Editor, call, symbol_name
+from bufferkit_passes.lowering.editor import call, symbol_name
 from bufferkit_passes.lowering.indexing import Subscript, input_count, subscripts
 from bufferkit_passes.lowering.kernels.body import (
     STAND_IN,
@@ -49,6 +49,9 @@ def _write_loops(
         for n, value in enumerate(arguments)
     ]
     with writer.loops(merged(writer, by_locality(loops, weights, outputs)), starts) as offsets:
+        # For an update in place, LLVM must see one offset, or it will not vectorize.
+        paths = list(zip(buffers, subscripts(generic), strict=True))
+        offsets[: len(paths)] = [offsets[paths.index(path)] for path in paths]
         places = [
             f"{buffer}[{writer.index(offset)}] : memref<?x{value.type}>"
             for buffer, offset, value in zip(buffers, offsets, arguments, strict=False)
@@ -68,9 +71,9 @@ def _write_loops(
 
 
 class Outliner:
-    def __init__(self, editor: Editor, target: Target) -> None:
-        self._editor, self._target = editor, target
-        tops = (op.operation for op in editor.module.body.operations)
+    def __init__(self, module: ir.Module, target: Target) -> None:
+        self._module, self._target = module, target
+        tops = (op.operation for op in module.body.operations)
         constants = (
             op for op in tops if op.name == "memref.global" and "constant" in op.attributes
         )
@@ -183,9 +186,7 @@ class Outliner:
         if key not in self._kernels:
             self._kernels[key] = name = f"{KERNEL_PREFIX}{len(self._kernels)}"
             parsed = ir.Module.parse(f"func.func private @{name}{text}")
-            kernel = parsed.body.operations[0].operation.clone(
-                ir.InsertionPoint(self._editor.module.body)
-            )
+            kernel = parsed.body.operations[0].operation.clone(ir.InsertionPoint(self._module.body))
             if not tiled:
-                fill_in(self._editor, kernel.operation, generic, body, reduces)
+                fill_in(kernel.operation, generic, body, reduces)
         return self._kernels[key], list(sizes.values())
