@@ -399,22 +399,28 @@ def grouped(rank, axis):
     return [[n, n + 1] if n == axis else [n] for n in range(rank) if n != axis + 1]
 
 
-STEPS = (
-    "binary binary binary update checked indexed gather transpose transpose broadcast reduce "  # noqa: SIM905
-    "normalize matmul matmul residual convolve convolve pad concat concat slice split collapse "
-    "expand insert"
-).split()
+STEPS = [
+    *(Writer.binary, Writer.binary, Writer.binary, Writer.update, Writer.checked, Writer.indexed),
+    *(Writer.gather, Writer.transpose, Writer.transpose, Writer.broadcast, Writer.reduce),
+    *(Writer.normalize, Writer.matmul, Writer.matmul, Writer.residual, Writer.convolve),
+    *(Writer.convolve, Writer.pad, Writer.concat, Writer.concat, Writer.slice, Writer.split),
+    *(Writer.collapse, Writer.expand, Writer.insert),
+]
 
 
 def random_program(random):
     writer = Writer(random)
     tensors = writer.tensors
-    tensors.append(writer.argument([random.choice(EXTENTS) for _ in range(random.randint(2, 3))]))
+    shape = [random.choice(EXTENTS) for _ in range(random.randint(2, 3))]
     steps = random.sample(STEPS, random.randint(4, len(STEPS)))  # Few kinds meet more often.
+    if writer.chance(0.3):  # A convolutional network.
+        shape = [random.randint(1, 2), random.randint(1, 3), random.randint(16, 48)]
+        steps = [Writer.convolve] * 5 + [Writer.binary, *steps[:4]]
+    tensors.append(writer.argument(shape))
     for _ in range(random.randint(2, 16)):
         x = tensors[-1] if writer.chance(0.75) else random.choice(tensors)
         if math.prod(x.shape) < 1500:
-            made = getattr(writer, random.choice(steps))(x) or []
+            made = random.choice(steps)(writer, x) or []
             tensors += map(writer.bounded, made if isinstance(made, list) else [made])
     if tensors[-1].rank and writer.chance(0.5):  # A small result leaves room to lower the peak.
         made = writer.reduce(tensors[-1])

@@ -37,7 +37,7 @@ def _aligned_operands(op: ir.Operation) -> list[bool] | None:
     else:
         return None
     output = list(op.regions[0].blocks[0].arguments)[inputs:]
-    return None if output and next(iter(output[0].uses), None) else aligned
+    return None if output and list(output[0].uses) else aligned
 
 
 def _is_all_of(value: ir.Value, allocation: Variable) -> bool:

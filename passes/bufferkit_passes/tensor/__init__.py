@@ -28,7 +28,8 @@ class LowerPeak(GraphPass):
     name = "lower-peak"
 
     smallest: int = option(4096, SMALLEST_HELP)
-    tile: bool = option(True, "Make loops where they lower the peak.")
+    tile: bool = option(True, "Run `--tile-at-peak`.")
+    stripes: bool = option(True, "As for `--tile-at-peak`.")
 
     def rewrite(self, graphs: list[Graph], log: Log) -> None:
         stages: list[GraphPass] = [
@@ -43,7 +44,7 @@ class LowerPeak(GraphPass):
             Schedule(),
             AssembleInPlace(),
         ]
-        for stage in stages + [TileAtPeak(self.smallest)] * self.tile:
+        for stage in stages + [TileAtPeak(self.smallest, self.stripes)] * self.tile:
             stage.rewrite(graphs, log)
 
 

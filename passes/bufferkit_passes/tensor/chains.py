@@ -14,6 +14,7 @@ from typing import NamedTuple
 from bufferkit_passes.tensor.cuts import (
     Need,
     axis_of,
+    can_accumulate_along,
     extent_of,
     loop_of,
     most_efficient_pieces,
@@ -48,9 +49,7 @@ class Candidate(NamedTuple):
     divided: int  # shrinks with the number of pieces
     ahead: int  # the peak of the nodes that run ahead of the loop
     reread: int
-
-    def peak(self, pieces: Extent) -> int:
-        return max(self.ahead, self.fixed + self.divided // assumed(pieces))
+    striped: bool = False
 
 
 @functools.lru_cache(maxsize=1024)
@@ -80,10 +79,13 @@ class Links:
 
     def get(self, at: int, loop: int) -> Link | None:
         if (at, loop) not in self.known:
-            self.known[at, loop] = self._link(self.memory.graph.nodes[at], loop)
+            self.known[at, loop] = self.link(self.memory.graph.nodes[at], loop)
         return self.known[at, loop]
 
-    def _link(self, node: Node, loop: int) -> Link | None:
+    def choices(self, divisor: Extent, most: float) -> tuple[Extent, ...]:
+        return _choices(divisor, most)
+
+    def link(self, node: Node, loop: int) -> Link | None:
         if (needs := needs_of(node, loop)) is None:
             return None
         divisor, reread = extent_of(node, loop), 0
@@ -122,7 +124,9 @@ class Chain:
                 self.pending.clear()
                 return
             self.pending.difference_update(node.results)
-            if (found := self._agreed_loop(node)) and self._join(at, *found):
+            is_wanted = not self.wanted.keys().isdisjoint(node.results)
+            found = self._agreed_loop(node) if is_wanted else self._sibling_loop(at)
+            if found and self._join(at, *found):
                 yield (latest := at)
             else:
                 self.ahead.append(at)
@@ -140,12 +144,24 @@ class Chain:
                 agreed = loop, common_divisor(wanted[1], agreed[1]) if agreed else wanted[1]
         return agreed
 
+    def _sibling_loop(self, at: int) -> tuple[int, Extent] | None:
+        """A node that the chain does not need may still share its parts of an operand with it."""
+        node = self.memory.graph.nodes[at]
+        if any(value.base in self.pending for value in self.memory.operands[at]):
+            for loop in loops_of(node):
+                is_parallel = not isinstance(node, Compute) or node.is_parallel(loop)
+                if is_parallel and (link := self.links.get(at, loop)):
+                    shared = [need for need in link.needs if need[0] in self.pending]
+                    if all(axis == self.wanted[base][0] for base, axis, _ in shared):
+                        return loop, 0
+        return None
+
     def _join(self, at: int, loop: int, divisor: Extent) -> bool:
         if (link := self.links.get(at, loop)) is None:
             return False
         divisor = common_divisor(common_divisor(divisor, link.divisor), self.divisor)
         most = min(self.most, link.most)
-        if not _choices(divisor, most):
+        if not self.links.choices(divisor, most):
             return False
         self.divisor, self.most, self.members[at] = divisor, most, loop
         self.reread += link.reread
@@ -188,7 +204,7 @@ class Chain:
                 self.divided = total
 
     def _overwritten_bytes(self) -> int:
-        """The size of the last node's result, if it can take the place of an input piece by piece."""
+        """The size of the last result, if it can take an input's place piece by piece."""
         memory = self.memory
         node = memory.graph.nodes[self.end]
         result, axis = node.results[0], axis_of(node, 0, self.loop)
@@ -203,13 +219,13 @@ class Chain:
         return 0
 
     def choices(self) -> tuple[Extent, ...]:
-        return _choices(self.divisor, self.most)
+        return self.links.choices(self.divisor, self.most)
 
-    def candidate(self, start: int) -> Candidate | None:
+    def candidate(self, start: int, *, in_place: bool = True) -> Candidate | None:
         if start > self.must_reach or not self.divided:
             return None
         memory = self.memory
-        overwritten = self._overwritten_bytes()
+        overwritten = self._overwritten_bytes() if in_place else 0
         after, ahead = memory.before[self.end + 1], 0
         for at in self.ahead:
             if 32 * (memory.new[at] + abs(memory.before[at + 1] - memory.before[at])) > after:
@@ -226,7 +242,13 @@ class Chain:
         )
 
 
-def loops_to_try(node: Node) -> range:
+def can_end_in(node: Node, loop: int) -> bool:
+    if isinstance(node, Compute) and axis_of(node, 0, loop) is None:
+        return can_accumulate_along(node, loop)
+    return not isinstance(node, Compute) or node.is_parallel(loop)
+
+
+def loops_of(node: Node) -> range:
     if isinstance(node, Loop):
         return range(0)
     return range(len(node.extents if isinstance(node, Compute) else node.results[0].shape))

@@ -8,7 +8,18 @@ from typing import NamedTuple
 from bufferkit_passes.tensor.extents import Extent, plus, times, volume, without_units
 from bufferkit_passes.tensor.graph import Assemble, Compute, Node, Read, Write, compute, folded_read
 from bufferkit_passes.tensor.maps import Linear, as_linear, loops_in
-from bufferkit_passes.tensor.values import Box, Iota, Result, Value, with_entry
+from bufferkit_passes.tensor.values import (
+    Box,
+    Iota,
+    Result,
+    Slice,
+    Value,
+    reshaped,
+    sliced,
+    source_axis,
+    views_of,
+    with_entry,
+)
 
 # A contraction runs well only while each element that it loads is used this often,
 _LEAST_REUSE = 8
@@ -152,6 +163,32 @@ def part_of(node: Node, loop: int, start: Extent, size: Extent, take: Take) -> N
     elements = [result.element for result in node.results]
     extents = with_entry(node.extents, loop, size)
     return compute(node.origin, extents, reads, node.body, writes, elements)
+
+
+def viewed_part(value: Value, axis: int, part: Value, size_of: Callable[[Extent], Extent]) -> Value:
+    """The part of the view `value` along `axis`, given the same part of its base.
+
+    `size_of` gives the part's extent from a view's.
+    """
+    steps = []
+    for view in reversed(views_of(value)):
+        inner = view.box.kept_axes()[axis] if isinstance(view, Slice) else source_axis(view, axis)
+        assert inner is not None
+        steps.append((view, axis, inner))
+        axis = inner
+    for view, axis, inner in reversed(steps):
+        size = size_of(view.shape[axis])
+        if isinstance(view, Slice):
+            box, strides = (
+                view.box._replace(offsets=with_entry(view.box.offsets, inner, 0)),
+                view.strides,
+            )
+            if strides and size == 1:
+                strides = strides[:inner] + strides[inner + 1 :]
+            part = sliced(part, cut_box(box, inner, size), strides)
+        else:
+            part = reshaped(part, without_units(with_entry(view.shape, axis, size)))
+    return part
 
 
 def cut_box(box: Box, axis: int, size: Extent) -> Box:

@@ -110,7 +110,7 @@ class Compute(Node):
 class Assemble(Node):
     """A pad or a concat: disjoint pieces, and `padding` wherever there is none."""
 
-    __slots__ = ("padding", "pieces")
+    __slots__ = ("copies", "padding", "pieces")
 
     def __init__(
         self,
@@ -118,8 +118,10 @@ class Assemble(Node):
         pieces: list[tuple[Value, Box]],
         padding: Scalar | None,
         result: Result,
+        copies: Value | None = None,
     ) -> None:
         super().__init__(origin, [result])
+        self.copies = copies  # a piece that is made too early to be made in place
         self.pieces, self.padding = pieces, padding
 
     def operands(self) -> list[Value]:
@@ -184,8 +186,6 @@ class Graph:
     shares_destinations: bool = False
     reads_splat_constants: bool = False
     assembles_in_place: bool = False
-    # The outputs of a loop's body that are written straight into the loop's results.
-    has_destination: frozenset[Value] = frozenset()
 
     def uses(self) -> dict[Value, list[Use]]:
         """Who reads each result, directly or through views."""

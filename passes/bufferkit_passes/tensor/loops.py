@@ -2,43 +2,17 @@
 
 from __future__ import annotations
 
-from bufferkit_passes.tensor.cuts import axis_of, cut_box, extent_of, needs_of, part_of
-from bufferkit_passes.tensor.extents import Extent, divided, times, unknown, without_units
+from bufferkit_passes.tensor.cuts import axis_of, extent_of, needs_of, part_of, viewed_part
+from bufferkit_passes.tensor.extents import Extent, divided, times, unknown
 from bufferkit_passes.tensor.graph import Compute, Graph, Loop, Yield
-from bufferkit_passes.tensor.memory import Memory, takes_destination
+from bufferkit_passes.tensor.memory import Memory
 from bufferkit_passes.tensor.values import (
     Carried,
     Result,
-    Slice,
     Splat,
     Value,
-    reshaped,
-    sliced,
     sliced_along,
-    source_axis,
-    views_of,
-    with_entry,
 )
-
-
-def _viewed_tile(value: Value, axis: int, tile: Value, pieces: Extent) -> Value:
-    """The part of the view `value` along `axis`, given that part of its base."""
-    steps = []
-    for view in reversed(views_of(value)):
-        inner = source_axis(view, axis)
-        assert inner is not None
-        steps.append((view, axis, inner))
-        axis = inner
-    for view, axis, inner in reversed(steps):
-        size = divided(view.shape[axis], pieces)
-        if isinstance(view, Slice):
-            strides = view.strides
-            if strides and size == 1:
-                strides = strides[:inner] + strides[inner + 1 :]
-            tile = sliced(tile, cut_box(view.box, inner, size), strides)
-        else:
-            tile = reshaped(tile, without_units(with_entry(view.shape, axis, size)))
-    return tile
 
 
 def loop_over(memory: Memory, members: dict[int, int], pieces: Extent) -> Loop:
@@ -52,7 +26,7 @@ def loop_over(memory: Memory, members: dict[int, int], pieces: Extent) -> Loop:
 
     def take(value: Value, axis: int, start: Extent, size: Extent) -> Value:
         if value.base in tiles:
-            return _viewed_tile(value, axis, tiles[value.base], pieces)
+            return viewed_part(value, axis, tiles[value.base], lambda whole: divided(whole, pieces))
         return sliced_along(value, axis, start, size)
 
     for at, loop in sorted(members.items()):
@@ -77,9 +51,4 @@ def loop_over(memory: Memory, members: dict[int, int], pieces: Extent) -> Loop:
                 state, write = Carried(result.shape, result.element), part.writes[number]
                 yields[-1] = Yield(None, state, write.initial)
                 part.writes[number] = write._replace(initial=state)
-    body.has_destination = frozenset(
-        tile
-        for tile, (axis, *_) in zip(body.outputs, yields, strict=True)
-        if axis is not None and isinstance(tile, Result) and takes_destination(tile)
-    )
     return Loop(graph.nodes[end].origin, counter, pieces, body, yields, cut_axes, results)

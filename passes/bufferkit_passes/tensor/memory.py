@@ -36,10 +36,10 @@ class Home(NamedTuple):
 class Storage:
     """One buffer. It is live from node `born` to node `dies`, both included."""
 
-    __slots__ = ("born", "dies", "nbytes", "reusable")
+    __slots__ = ("born", "dies", "nbytes")
 
-    def __init__(self, nbytes: int, born: int, reusable: bool) -> None:
-        self.nbytes, self.born, self.dies, self.reusable = nbytes, born, born, reusable
+    def __init__(self, nbytes: int, born: int) -> None:
+        self.nbytes, self.born, self.dies = nbytes, born, born
 
 
 def takes_destination(result: Result) -> bool:
@@ -54,8 +54,9 @@ def takes_destination(result: Result) -> bool:
 
 
 class Memory:
-    def __init__(self, graph: Graph, *, owns_outside: bool = True) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, placed: frozenset[Value] | None = None) -> None:
+        """For the body of a loop, `placed` has the outputs that need no memory of their own."""
+        self.graph, self.placed = graph, placed or frozenset()
         self.position = {node: at for at, node in enumerate(graph.nodes)}
         self.operands = [node.operands() for node in graph.nodes]
         self.last_read = {v.base: at for at, values in enumerate(self.operands) for v in values}
@@ -65,7 +66,7 @@ class Memory:
         if graph.assembles_in_place:
             self._choose_homes()
         self.storage: dict[Value, Storage] = {}
-        self._lay_out(owns_outside)
+        self._lay_out(owns_outside=placed is None)
         changes = [0] * (len(graph.nodes) + 3)
         self.new = [0] * (len(graph.nodes) + 1)  # bytes that each node allocates
         for storage in {id(storage): storage for storage in self.storage.values()}.values():
@@ -81,13 +82,17 @@ class Memory:
             for at, node in enumerate(graph.nodes)
         ]
 
-    def peak(self) -> int:
-        inner = [
-            self.during[at] + Memory(node.body, owns_outside=False).peak()
-            for at, node in enumerate(self.graph.nodes)
-            if isinstance(node, Loop)
-        ]
-        return max(self.during + inner, default=0)
+    def within(self, loop: Loop) -> Memory:
+        """The memory of a loop's body. Pieces go straight into results that overwrite nothing."""
+        placed = frozenset(
+            piece
+            for result, piece, (axis, *_) in zip(
+                loop.results, loop.body.outputs, loop.yields, strict=True
+            )
+            if axis is not None and result not in self.overwritten and result not in self.updated
+            if isinstance(piece, Result) and takes_destination(piece)
+        )
+        return Memory(loop.body, placed)
 
     def _choose_homes(self) -> None:
         graph, homes = self.graph, self.homes
@@ -95,7 +100,8 @@ class Memory:
             if isinstance(node, Assemble):
                 outer, counts = homes.get(node.results[0]), Counter(node.operands())
                 for piece, box in node.pieces:
-                    if self._is_movable(piece) and counts[piece] == 1 and self._gains(piece, node):
+                    is_single = counts[piece] == 1 and piece is not node.copies
+                    if self._is_movable(piece) and is_single and self._gains(piece, node):
                         whole = outer.whole if outer else node.results[0]
                         place = outer.box.narrowed(box) if outer else box
                         homes[piece] = Home(node.results[0], whole, place)
@@ -145,7 +151,7 @@ class Memory:
         )
 
     def _touches(self, value: Result, whole: Value) -> bool:
-        """Upstream cannot tell that two parts of a tensor are disjoint, and would copy all of it."""
+        """Upstream cannot tell that two parts of a tensor are disjoint, and would copy it."""
         others = self.operands[self.position[value.node]] + value.node.results
         beside = (self.homes.get(other.base) for other in others)
         return any(home and home.whole is whole for home in beside)
@@ -174,12 +180,12 @@ class Memory:
             for result in node.results:
                 whole = homes[result].whole if result in homes else result
                 if whole not in storage:
-                    nbytes = 0 if whole in self.graph.has_destination else whole.nbytes
-                    storage[whole] = Storage(nbytes, at, True)
+                    nbytes = 0 if whole in self.placed else whole.nbytes
+                    storage[whole] = Storage(nbytes, at)
                 storage[result] = storage[whole]
         for value, at in self.last_read.items():
             if owns_outside and isinstance(value, Outside) and value.dies:
-                storage[value] = Storage(value.nbytes, -1, True)
+                storage[value] = Storage(value.nbytes, -1)
             if found := storage.get(value):
                 found.dies = max(found.dies, at)
 

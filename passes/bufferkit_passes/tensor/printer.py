@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from bufferkit_passes.bindings import ir
-from bufferkit_passes.tensor.extents import Extent, Shape, Unknown, product, without_units
+from bufferkit_passes.tensor.extents import Extent, Product, Shape, Unknown, product, without_units
 from bufferkit_passes.tensor.maps import Map, map_text
 from bufferkit_passes.tensor.values import Box, Element, Outside, Scalar
 
@@ -107,7 +107,7 @@ class Printer:
         source = value.source
         if isinstance(source, str):
             name = self._pure(f"arith.constant {source}")
-        elif isinstance(source, int | tuple):
+        elif isinstance(source, int | Product):
             name = self.extent(source)
         else:
             name, _ = self._argument(source, value.element.text)

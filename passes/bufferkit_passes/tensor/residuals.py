@@ -25,7 +25,7 @@ def _starts_from_zero(node: Node) -> bool:
 
 
 def _addition(uses: list[Use]) -> tuple[Compute, int] | None:
-    """The only user, if it adds something to the value element by element, and which read that is."""
+    """The only user, if it adds something to the value, and which of its reads that is."""
     if len(uses) != 1 or not isinstance(add := uses[0].node, Compute) or not add.is_elementwise():
         return None
     steps, yields = add.body

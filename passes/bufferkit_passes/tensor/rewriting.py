@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.passes import Log, Pass, option
 from bufferkit_passes.tensor.graph import Graph
+from bufferkit_passes.tensor.memory import Memory
 from bufferkit_passes.tensor.printer import Printer
 from bufferkit_passes.tensor.reader import FunctionReader, Segment
 from bufferkit_passes.tensor.values import Scalar
@@ -56,7 +57,7 @@ def _insert_new_ops(segment: Segment) -> list[ir.Value]:
     """Returns the values that take the place of `segment.replaced`."""
     assert segment.end is not None
     printer = Printer(segment.ops[-1])
-    writer = GraphWriter(printer, segment.graph)
+    writer = GraphWriter(printer, Memory(segment.graph))
     writer.write()
     results = []
     for value, (old, shape) in zip(segment.graph.outputs, segment.replaced.items(), strict=True):

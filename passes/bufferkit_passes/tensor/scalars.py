@@ -117,7 +117,8 @@ class Facts:
     def _fold(self, value: ir.Value) -> Nested[Extent]:
         if (known := self.extents.get(value)) is not None:
             return known
-        op, found = defining_op(value), None
+        op = defining_op(value)
+        found: Extent | None = None
         type_ = self.type_of(value).text
         name = op.name if op and type_ in ("index", "i64", "i1") else ""
         operands = list(op.operands) if op and name else []

@@ -42,7 +42,7 @@ class _DepthFirst:
         return list(self.order)
 
     def _deepest_last(self, nodes: list[Node]) -> list[Node]:
-        return sorted(nodes[::-1], key=self.depth.__getitem__)
+        return sorted(nodes, key=self.depth.__getitem__, reverse=True)[::-1]
 
     def _append(self, first: Node) -> None:
         pending = [first]
@@ -80,9 +80,9 @@ class Schedule(LocalPass):
         given, order = graph.nodes, _DepthFirst(graph).run()
         if order == given:
             return 0
-        before = Memory(graph).peak()
+        before = max(Memory(graph).during)
         graph.nodes = order
-        after = Memory(graph).peak()
+        after = max(Memory(graph).during)
         # On a near tie the new order is the better start for tiling, but no reason to rewrite.
         if after > before * (1.02 if graph.changed else 1):
             graph.nodes = given

@@ -5,12 +5,10 @@ The function takes the IR values that the graph refers to, and returns its outpu
 
 from __future__ import annotations
 
-from typing import Any
-
 from bufferkit_passes.tensor import bodies
 from bufferkit_passes.tensor.extents import Extent
-from bufferkit_passes.tensor.graph import Assemble, Compute, Graph, Loop
-from bufferkit_passes.tensor.maps import Linear, as_linear
+from bufferkit_passes.tensor.graph import Assemble, Compute, Loop
+from bufferkit_passes.tensor.maps import Linear, Map, as_linear
 from bufferkit_passes.tensor.memory import Memory
 from bufferkit_passes.tensor.printer import Printer, Text
 from bufferkit_passes.tensor.values import (
@@ -32,9 +30,8 @@ _MATMUL = [(0, 2), (2, 1), (0, 1)]
 class GraphWriter:
     """Writes one graph; the body of a loop gets a writer of its own."""
 
-    def __init__(self, printer: Printer, graph: Graph, outer: GraphWriter | None = None) -> None:
-        self.printer, self.graph, self.outer = printer, graph, outer
-        self.memory = Memory(graph, owns_outside=outer is None)
+    def __init__(self, printer: Printer, memory: Memory, outer: GraphWriter | None = None) -> None:
+        self.printer, self.graph, self.memory, self.outer = printer, memory.graph, memory, outer
         self.names: dict[Value, Text] = {}  # for a pad or concat, its latest version
         self.destinations: dict[Value, tuple[Text, Box]] = {}
         self.opened: set[Value] = set()
@@ -127,7 +124,7 @@ class GraphWriter:
 
     def _loop(self, node: Loop) -> None:
         printer = self.printer
-        inner = GraphWriter(printer, node.body, self)
+        inner = GraphWriter(printer, self.memory.within(node), self)
         starts, carried, boxes = [], [], []
         for result, (axis, state, initial), piece in zip(
             node.results, node.yields, node.body.outputs, strict=True
@@ -140,7 +137,7 @@ class GraphWriter:
                 inner.names[stand_in] = carried[-1]
             box = None if axis is None else node.box_of(result, axis)
             boxes.append(box)
-            if box and not overwritten and piece in node.body.has_destination:
+            if box and piece in inner.memory.placed:
                 inner.destinations[piece] = carried[-1], box
         with printer.loop(node.counter, node.pieces, starts, carried) as (results, yields):
             inner.write()
@@ -157,8 +154,10 @@ class GraphWriter:
             self._destination(result, write.initial)
             for result, write in zip(node.results, node.writes, strict=True)
         ]
-        ins, maps, prologue = [], [], []
-        operands: list[Any] = []  # what the body calls each read
+        ins: list[Text] = []
+        maps: list[Map] = []
+        prologue: list[str] = []
+        operands: list[Text] = []  # what the body calls each read
         for value, map_ in node.reads:
             if isinstance(value, Iota):
                 assert map_ is not None
