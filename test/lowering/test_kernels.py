@@ -179,3 +179,16 @@ def test_expanded_functions_are_accurate_everywhere(name, exact):
         expected = exact(x.astype(np.float64)).astype(np.float32)
     np.testing.assert_allclose(actual, expected, rtol=3e-7, atol=2e-45)
     assert (np.signbit(actual) == np.signbit(expected))[~np.isnan(x)].all()
+
+
+@pytest.mark.parametrize("right", ["kn", "nk"])
+@pytest.mark.parametrize("empty", "mnk")
+def test_a_contraction_over_nothing(right, empty):
+    extents = {"m": 3, "n": 20, "k": 70, empty: 0}
+    maps = ["mk", right, "mn"]
+    arrays = [np.ones([extents[loop] for loop in axes], np.float32) for axes in maps]
+    static = ["memref<{}x{}xf32>".format(*array.shape) for array in arrays]
+    for types in (static, ["memref<?x?xf32>"] * 3):
+        module = generic("mnk", maps, types, MULTIPLY_ADD.replace("ELEMENT", "f32"))
+        bk.compile(module, pipeline=False)(*arrays)
+        assert (arrays[2] == 1).all()

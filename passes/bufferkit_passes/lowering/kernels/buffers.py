@@ -2,11 +2,43 @@
 
 from __future__ import annotations
 
-from bufferkit_passes.bindings import ir
-from bufferkit_passes.lowering.editor import cast, create
+from bufferkit_passes.bindings import defining_op, ir
+from bufferkit_passes.lowering.editor import cast, create, index_constant
 from bufferkit_passes.lowering.kernels.nest import Layout
 from bufferkit_passes.lowering.kernels.writer import Writer
 from bufferkit_passes.lowering.layouts import DYNAMIC, descriptor_type, element_bytes
+
+_SAME_POINTER = {f"memref.{name}" for name in ("subview", "expand_shape", "collapse_shape")}
+_NEXT_OPERAND = -(2**31)
+
+
+def _field(buffer: ir.Value, result: ir.Type, *position: int) -> ir.Value:
+    descriptor = cast(buffer, ir.Type.parse(descriptor_type(buffer.type.rank)))
+    at = ir.DenseI64ArrayAttr.get(position)
+    return create("llvm.extractvalue", [descriptor], result, position=at)
+
+
+def _advanced(pointer: ir.Value, count: ir.Value, size: int) -> ir.Value:
+    return create(
+        "llvm.getelementptr",
+        [pointer, count],
+        pointer.type,
+        rawConstantIndices=ir.DenseI32ArrayAttr.get([_NEXT_OPERAND]),
+        elem_type=ir.TypeAttr.get(ir.Type.parse(f"!llvm.array<{size} x i8>")),
+    )
+
+
+def _aligned_pointer(buffer: ir.Value) -> ir.Value:
+    """Going round the views leaves most of them unused, and each would lower to dozens of ops."""
+    shifts = []
+    while (op := defining_op(buffer)) and (op.name in _SAME_POINTER or op.name == "memref.view"):
+        if op.name == "memref.view":
+            shifts.append(op.operands[1])
+        buffer = op.operands[0]
+    pointer = _field(buffer, ir.Type.parse("!llvm.ptr"), 1)
+    for shift in shifts:
+        pointer = _advanced(pointer, cast(shift, ir.IntegerType.get_signless(64)), 1)
+    return pointer
 
 
 class Buffer:
@@ -16,30 +48,17 @@ class Buffer:
         self.element = memref.element_type
         self.strides, self.offset = memref.get_strides_and_offset()
         self.sizes = memref.shape
-        self.descriptor = ir.Type.parse(descriptor_type(memref.rank))
         self.key = (self.element, tuple(self.sizes), tuple(self.strides))
 
     def arguments(self, value: ir.Value) -> list[ir.Value]:
-        pointer, word = ir.Type.parse("!llvm.ptr"), ir.IntegerType.get_signless(64)
-        descriptor = cast(value, self.descriptor)
-
-        def field(result: ir.Type, *position: int) -> ir.Value:
-            at = ir.DenseI64ArrayAttr.get(position)
-            return create("llvm.extractvalue", [descriptor], result, position=at)
-
-        first = field(pointer, 1)
-        if self.offset:
-            first = create(
-                "llvm.getelementptr",
-                [first, field(word, 2)],
-                pointer,
-                rawConstantIndices=ir.DenseI32ArrayAttr.get([-(2**31)]),  # "the next operand"
-                elem_type=ir.TypeAttr.get(
-                    ir.Type.parse(f"!llvm.array<{element_bytes(self.element)} x i8>")
-                ),
-            )
+        word, size = ir.IntegerType.get_signless(64), element_bytes(self.element)
+        first = _aligned_pointer(value)
+        if self.offset == DYNAMIC:
+            first = _advanced(first, _field(value, word, 2), size)
+        elif self.offset:
+            first = _advanced(first, cast(index_constant(self.offset), word), size)
         return [first] + [
-            cast(field(word, group, axis), ir.IndexType.get())
+            cast(_field(value, word, group, axis), ir.IndexType.get())
             for group, numbers in ((3, self.sizes), (4, self.strides))
             for axis, number in enumerate(numbers)
             if number == DYNAMIC

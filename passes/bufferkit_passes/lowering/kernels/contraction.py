@@ -125,7 +125,7 @@ class Contraction:
         """From memory a loop can add the totals to the output, in far less code."""
         tile = self.lanes.scratch("tile", len(totals) * self.lanes.width)
         for number, total in enumerate(totals):
-            self.lanes.store(total, tile, number * self.lanes.width)
+            self.lanes.store(total, tile, self.writer.fixed(number * self.lanes.width))
         return tile
 
     def _piece(self, number: Size, columns: list[Loop], per_run: Size, width: int) -> _Piece:
@@ -181,7 +181,9 @@ class Contraction:
                         value = part.load_strided(
                             self.buffers[packed], source, piece.length, along.steps[packed]
                         )
-                        part.store(value, panel, writer.add(offsets[2], number * part.width))
+                        part.store(
+                            value, panel, writer.add(offsets[2], writer.fixed(number * part.width))
+                        )
                 inside = merged(writer, [Loop(n, (steps[spread], steps[2])) for n, steps in inside])
                 with writer.loops(rows, base) as corner, writer.loop(row.extent, height) as top:
                     members = self._members(top, height, row.extent)
@@ -200,7 +202,7 @@ class Contraction:
         writer, lanes = self.writer, self.lanes
 
         def update(offsets: Sequence[Size], totals: list[str]) -> list[str]:
-            places = (writer.add(offsets[1], n * lanes.width) for n in range(width))
+            places = (writer.add(offsets[1], writer.fixed(n * lanes.width)) for n in range(width))
             vectors = [lanes.load(panel, place) for place in places]
             result: list[str] = []
             for row in rows:
@@ -219,7 +221,10 @@ class Contraction:
         writer, out = self.writer, self.buffers[_OUT]
         targets = [(writer.add(at, piece.offsets[_OUT]), piece.length) for piece in pieces]
         sums = [
-            part.add(part.load(out, *target), part.load(tile, writer.add(place, n * part.width)))
+            part.add(
+                part.load(out, *target),
+                part.load(tile, writer.add(place, writer.fixed(n * part.width))),
+            )
             for n, target in enumerate(targets)
         ]
         for value, target in zip(sums, targets, strict=True):

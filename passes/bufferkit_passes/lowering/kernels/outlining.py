@@ -30,7 +30,7 @@ from bufferkit_passes.traversal import all_ops
 
 KERNEL_PREFIX = "bufferkit_kernel_"
 # Larger sizes are passed to a kernel, so that it serves many shapes. Tiles need their own known.
-_LARGEST_IN_LOOPS, _LARGEST_IN_TILES = 8, 64
+_LARGEST_IN_LOOPS, _LARGEST_IN_TILES = 8, 16
 
 
 def _write_loops(

@@ -44,6 +44,10 @@ class Writer:
         self._numbers[name := f"%n{len(self._numbers)}"] = size
         return name
 
+    def fixed(self, number: int) -> Size:
+        """A number that stays a constant of the code, however large."""
+        return number and self.let(f"arith.constant {number} : index")
+
     def _binary(self, op: str, fold: Callable[[int, int], int], left: Size, right: Size) -> Size:
         if isinstance(left, int) and isinstance(right, int):
             return fold(left, right)
