@@ -302,7 +302,9 @@ class Writer:
             return None
         axes = axes or [axis for axis in range(x.rank) if self.chance(0.5)]
         low, high = ([self.random.randint(0, 2) * (n in axes) for n in range(x.rank)] for _ in "lh")
-        number = self.random.randint(-1, 1)
+        return self.padded(x, low, high, self.random.randint(-1, 1))
+
+    def padded(self, x, low, high, number):
         data = np.pad(x.data, list(zip(low, high, strict=True)), constant_values=number)
         region = f"^bb0({listed(f'%p{n}: index' for n in range(x.rank))}):"
         region += f" tensor.yield {self.scalar(number)} : f32"

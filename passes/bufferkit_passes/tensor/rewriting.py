@@ -30,7 +30,8 @@ class GraphPass(Pass):
             for segment in segments:
                 segment.graph.remove_dead_nodes()
             self.rewrite([segment.graph for segment in segments], log)
-            _replace([segment for segment in segments if segment.graph.changed])
+            if left := _write_back([segment for segment in segments if segment.graph.changed]):
+                log.count(self, "runs of ops left unchanged", left)
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,8 @@ class SizedPass(LocalPass):
     smallest: int = option(4096, SMALLEST_HELP)
 
 
-def _insert_new_ops(segment: Segment) -> list[ir.Value]:
-    """Returns the values that take the place of `segment.replaced`."""
-    assert segment.end is not None
+def _parsed(segment: Segment) -> tuple[ir.Module, list[ir.Value]]:
+    """The segment's new ops as a function, and the values that its arguments stand for."""
     printer = Printer(segment.ops[-1])
     writer = GraphWriter(printer, Memory(segment.graph))
     writer.write()
@@ -66,10 +66,13 @@ def _insert_new_ops(segment: Segment) -> list[ir.Value]:
             text = printer.reshape(text, shape)
         cast = f"tensor.cast {text.name} : {text.type} to {type_}"
         results.append((text.name if text.type == type_ else printer.op(cast), type_))
+    return ir.Module.parse(printer.function(results)), list(printer.arguments)
 
-    scratch = ir.Module.parse(printer.function(results))
+
+def _move_in(segment: Segment, scratch: ir.Module, arguments: list[ir.Value]) -> list[ir.Value]:
+    """Returns the values that take the place of `segment.replaced`."""
     block = scratch.body.operations[0].regions[0].blocks[0]
-    for argument, value in zip(block.arguments, printer.arguments, strict=True):
+    for argument, value in zip(block.arguments, arguments, strict=True):
         argument.replace_all_uses_with(value)
     *ops, last = block.operations
     for op in ops:
@@ -77,12 +80,22 @@ def _insert_new_ops(segment: Segment) -> list[ir.Value]:
     return list(last.operands)
 
 
-def _replace(segments: list[Segment]) -> None:
+def _write_back(changed: list[Segment]) -> int:
+    """Returns how many segments had to be left as they were."""
     # Segments refer to each other's old values, so all are printed before any of those goes.
-    pieces = [piece for segment in segments for piece in (*segment.queries, segment)]
     replacement: dict[ir.Value, ir.Value] = {}
-    for piece in pieces:
-        replacement.update(zip(piece.replaced, _insert_new_ops(piece), strict=True))
+    segments = []
+    for segment in changed:
+        try:
+            pieces = [(piece, *_parsed(piece)) for piece in (*segment.queries, segment)]
+        except ir.MLIRError:
+            # Once folded, dynamic extents can show a mismatch that the input has only at run time.
+            continue
+        segments.append(segment)
+        for piece, scratch, arguments in pieces:
+            replacement.update(
+                zip(piece.replaced, _move_in(piece, scratch, arguments), strict=True)
+            )
     for old, new in replacement.items():
         while new in replacement:
             new = replacement[new]
@@ -97,3 +110,4 @@ def _replace(segments: list[Segment]) -> None:
     for op in sorted(leftovers, key=lambda op: op.name != "linalg.fill"):
         if next(iter(op.result.uses), None) is None:
             op.erase()
+    return len(changed) - len(segments)

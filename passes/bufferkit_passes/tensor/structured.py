@@ -22,6 +22,7 @@ _KNOWN_ATTRIBUTES = frozenset(
     "dilations cast permutation dimensions fun kind".split()
 )
 _PURE = ("arith.", "math.", "index.", "complex.", "affine.apply", "affine.min", "affine.max")
+_BY_AXES = ("linalg.map", "linalg.reduce", "linalg.broadcast", "linalg.transpose")
 _IOTA = Iota()
 
 
@@ -93,12 +94,8 @@ class StructuredReader:
         named = attributes_of(op)
         if not _KNOWN_ATTRIBUTES.issuperset(named) or not len(op.regions):
             raise NotUnderstood
-        if name in ("linalg.map", "linalg.reduce"):
-            every = tuple(range(len(self.facts.tensor_type(operands[0])[0])))
-            gone = list(ir.DenseI64ArrayAttr(named["dimensions"])) if "dimensions" in named else []
-            kept = tuple(loop for loop in every if loop not in gone)
-            maps = (every,) * (len(operands) - results) + (kept,) * results
-            return _Form(len(every), maps, *self._body(op, operands))
+        if name in _BY_AXES:
+            return self._form_by_axes(op, named, operands, results)
         types = [self.facts.type_of(operand) for operand in operands]
         if not all(facts.element for facts in types):
             raise NotUnderstood
@@ -108,6 +105,25 @@ class StructuredReader:
         if (form := self.named[key]) is None:
             raise NotUnderstood
         return form
+
+    def _form_by_axes(
+        self,
+        op: ir.Operation,
+        attributes: dict[str, ir.Attribute],
+        operands: list[ir.Value],
+        results: int,
+    ) -> _Form:
+        rank = max(len(self.facts.tensor_type(operand)[0]) for operand in operands)
+        axes = attributes.get("dimensions", attributes.get("permutation"))
+        listed = [] if axes is None else list(ir.DenseI64ArrayAttr(axes))
+        every = tuple(range(rank))
+        if op.name == "linalg.transpose":
+            return _Form(rank, (tuple(map(listed.index, every)), every), bodies.COPY, [])
+        others = tuple(loop for loop in every if loop not in listed)
+        if op.name == "linalg.broadcast":
+            return _Form(rank, (others, every), bodies.COPY, [])
+        maps = (every,) * (len(operands) - results) + (others,) * results
+        return _Form(rank, maps, *self._body(op, operands))
 
     def _generalized(self, op: ir.Operation, operands: list[ir.Value]) -> _Form | None:
         """The bindings do not tell a named op's maps, so ask upstream about a copy."""
