@@ -160,10 +160,16 @@ class _Checker:
             self.track(op, Kind.PLANNED, self.editor.site(op, str(op.result.type)))
 
     def subview(self, op: ir.Operation) -> None:
+        static = [list(op.attributes[f"static_{name}"]) for name in ("offsets", "sizes", "strides")]
+        if len(op.operands) == 1 and all(
+            0 <= offset <= offset + (size - 1) * stride < extent
+            for offset, size, stride, extent in zip(*static, op.operands[0].type.shape, strict=True)
+        ):
+            return
         dynamic = iter(list(op.operands)[1:])
         offsets, sizes, strides = (
-            [next(dynamic) if n == DYNAMIC else index_constant(n) for n in op.attributes[name]]
-            for name in ("static_offsets", "static_sizes", "static_strides")
+            [next(dynamic) if n == DYNAMIC else index_constant(n) for n in numbers]
+            for numbers in static
         )
         last = [
             _plus(offset, create("arith.muli", [_plus(size, -1), stride], size.type))

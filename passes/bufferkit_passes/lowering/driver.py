@@ -13,7 +13,7 @@ from bufferkit_passes.locations import error_at
 from bufferkit_passes.lowering.abi import ALIGNMENT, ENTRY, Site
 from bufferkit_passes.lowering.assertions import assert_shapes_agree, lower_assert
 from bufferkit_passes.lowering.checking import add_checks, is_pin, pin_watched_values
-from bufferkit_passes.lowering.editor import Editor, create, symbol_name
+from bufferkit_passes.lowering.editor import HELPER_PREFIX, Editor, create, symbol_name
 from bufferkit_passes.lowering.indexing import extent_sources, subscripts
 from bufferkit_passes.lowering.kernels.outlining import KERNEL_PREFIX, Outliner
 from bufferkit_passes.lowering.kernels.target import Target
@@ -138,13 +138,14 @@ def _size(function: ir.Operation) -> int:
     return sum(len(block.operations) for block in function.regions[0].blocks)
 
 
-def _guide_optimizer(module: ir.Module, optimize: bool) -> None:
+def _guide_optimizer(module: ir.Module, optimize: bool, check: bool) -> None:
     """LLVM takes quadratic time on a very long function. Its kernels are optimized regardless."""
+    shared = (KERNEL_PREFIX, HELPER_PREFIX) if check else (KERNEL_PREFIX,)
     for op in module.body.operations:
         if op.operation.name == "llvm.func" and is_defined(op):
             if not optimize or _size(op) > _LONGEST_OPTIMIZED:
                 op.attributes["optimize_none"] = op.attributes["no_inline"] = ir.UnitAttr.get()
-            elif symbol_name(op).startswith(KERNEL_PREFIX):
+            elif symbol_name(op).startswith(shared):
                 op.attributes["no_inline"] = ir.UnitAttr.get()
 
 
@@ -188,5 +189,5 @@ def lower(
     editor.finish()
     run_passes(root, _TO_LLVM)
     internalize(module, ENTRY)
-    _guide_optimizer(module, optimize)
+    _guide_optimizer(module, optimize, check)
     return Lowered(editor.sites, optimize)

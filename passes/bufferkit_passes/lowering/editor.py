@@ -8,6 +8,8 @@ from bufferkit_passes.bindings import ir
 from bufferkit_passes.locations import source_location
 from bufferkit_passes.lowering.abi import RUNTIME_PREFIX, Site
 
+HELPER_PREFIX = "bufferkit_helper_"
+
 
 def symbol_name(op: ir.Operation) -> str:
     return op.attributes["sym_name"].value
@@ -73,7 +75,7 @@ class Editor:
     def helper(self, key: Hashable, define: Callable[[], str]) -> str:
         """The name of the helper for `key`. `define` gives its text from the parameters on."""
         if key not in self._names:
-            name = self._names[key] = f"bufferkit_helper_{len(self._names)}"
+            name = self._names[key] = f"{HELPER_PREFIX}{len(self._names)}"
             self._pending.append(f"func.func private @{name}{define()}")
         return self._names[key]
 
