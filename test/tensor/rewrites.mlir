@@ -112,3 +112,22 @@ func.func @an_unused_check_stays(%x: tensor<64xi1>) {
   } -> tensor<64xi1>
   return
 }
+
+// The reshapes are seen through only because the extent is known to be 4 * %n.
+// FUSE-LABEL: func @dynamic_extents
+// FUSE-COUNT-1: linalg.generic
+// FUSE: math.exp
+// FUSE-NEXT: math.tanh
+func.func @dynamic_extents(%x: tensor<?x4xf32>) -> tensor<?x4xf32> {
+  %c0 = arith.constant 0 : index
+  %n = tensor.dim %x, %c0 : tensor<?x4xf32>
+  %all = affine.apply affine_map<()[s0] -> (s0 * 4)>()[%n]
+  %flat = tensor.collapse_shape %x [[0, 1]] : tensor<?x4xf32> into tensor<?xf32>
+  %e = tensor.empty(%all) : tensor<?xf32>
+  %a = linalg.map { math.exp } ins(%flat : tensor<?xf32>) outs(%e : tensor<?xf32>)
+  %rows = tensor.expand_shape %a [[0, 1]] output_shape [%n, 4] : tensor<?xf32> into tensor<?x4xf32>
+  %again = tensor.collapse_shape %rows [[0, 1]] : tensor<?x4xf32> into tensor<?xf32>
+  %b = linalg.map { math.tanh } ins(%again : tensor<?xf32>) outs(%e : tensor<?xf32>)
+  %r = tensor.expand_shape %b [[0, 1]] output_shape [%n, 4] : tensor<?xf32> into tensor<?x4xf32>
+  return %r : tensor<?x4xf32>
+}

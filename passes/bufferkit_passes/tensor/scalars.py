@@ -6,6 +6,8 @@ which shapes are equal, without ever assuming so.
 
 from __future__ import annotations
 
+import ast
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -29,7 +31,11 @@ _ARITHMETIC: dict[str, Callable[[Extent, Extent], Extent | None]] = {
     "arith.subi": lambda left, right: plus(left, times(right, -1)),
     "arith.muli": times,
     "arith.divsi": quotient,
+    "arith.floordivsi": quotient,
+    "arith.ceildivsi": quotient,
 }
+_AFFINE = {ast.Add: "addi", ast.Sub: "subi", ast.Mult: "muli", ast.FloorDiv: "floordivsi"}
+_LONGEST_AFFINE_MAP = 300
 
 
 class NotUnderstood(Exception):
@@ -135,6 +141,11 @@ class Facts:
         elif name in _ARITHMETIC and type_ != "i1":
             left, right = (yield self._fold(operands[0])), (yield self._fold(operands[1]))
             found = _ARITHMETIC[name](left, right)
+        elif op and name == "affine.apply":
+            extents = []
+            for operand in operands:
+                extents.append((yield self._fold(operand)))
+            found = _applied(str(op.attributes["map"]), extents)
         elif name == "tensor.dim" and self.type_of(operands[0]).element:
             axis, shape = (yield self._fold(operands[1])), self.shape_of(operands[0])
             found = shape[axis] if isinstance(axis, int) and 0 <= axis < len(shape) else None
@@ -143,6 +154,28 @@ class Facts:
             found = unknown("scalar", value, type_)
         self.extents[value] = found
         return found
+
+
+def _applied(map_text: str, operands: list[Extent]) -> Extent | None:
+    """The result of an affine map that only adds, multiplies and divides exactly."""
+    names, _, expression = map_text.removesuffix(">").partition(" -> ")
+    if len(expression) > _LONGEST_AFFINE_MAP or "mod" in expression:
+        return None
+    given = dict(zip(re.findall(r"[ds]\d+", names), operands, strict=True))
+
+    def value_of(node: ast.expr) -> Extent | None:
+        match node:
+            case ast.Name(name):
+                return given[name]
+            case ast.Constant(int(number)):
+                return number
+            case ast.BinOp(left, operator, right) if type(operator) in _AFFINE:
+                a, b = value_of(left), value_of(right)
+                combine = _ARITHMETIC[f"arith.{_AFFINE[type(operator)]}"]
+                return None if a is None or b is None else combine(a, b)
+        return None
+
+    return value_of(ast.parse(re.sub("(floor|ceil)div", "//", expression), mode="eval").body)
 
 
 def _compared(predicate: int, left: Extent, right: Extent) -> int | None:
