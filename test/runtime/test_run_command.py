@@ -11,7 +11,7 @@ import pytest
 
 from bufferkit.cli.main import main
 
-RESNET = Path(__file__).parents[2] / "examples" / "models" / "resnet18.mlir"
+DIGITS = Path(__file__).parents[2] / "examples" / "models" / "digits.mlir"
 SCALE = """
 func.func @scale(%x: tensor<?xf32>, %by: f32) -> (tensor<?xf32>, f32) {
   %c0 = arith.constant 0 : index
@@ -82,8 +82,8 @@ def test_ctrl_c_stops_native_code():
             process.kill()
 
 
-def test_a_real_model_passes_the_check():
-    assert main(["run", str(RESNET), "--random-data", "--check", "-o", "y.npy"]) == 0
+def test_a_model_passes_the_check():
+    assert main(["run", str(DIGITS), "--random-data", "--check", "-o", "y.npy"]) == 0
     logits = np.load("y.npy")
-    assert logits.shape == (1, 1000)
+    assert logits.shape == (1, 10)
     assert np.isfinite(logits).all() and logits.std() > 0

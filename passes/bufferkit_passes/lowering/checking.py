@@ -12,6 +12,7 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
+from bufferkit_passes.analysis.sizes import DYNAMIC
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.lowering.abi import HANDLE_BASE, Access, Kind
 from bufferkit_passes.lowering.assertions import assertion_helper
@@ -26,7 +27,7 @@ from bufferkit_passes.lowering.editor import (
     symbol_name,
 )
 from bufferkit_passes.lowering.indexing import input_count
-from bufferkit_passes.lowering.layouts import DYNAMIC, element_bytes, is_strided
+from bufferkit_passes.lowering.layouts import element_bytes, is_strided
 from bufferkit_passes.ops import PLANNED
 from bufferkit_passes.planning.poison import POISON
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from bufferkit_passes.analysis.sizes import DYNAMIC
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.locations import error_at
 from bufferkit_passes.lowering.abi import ALIGNMENT, ENTRY, Site
@@ -17,7 +18,7 @@ from bufferkit_passes.lowering.editor import HELPER_PREFIX, Editor, create, symb
 from bufferkit_passes.lowering.indexing import extent_sources, subscripts
 from bufferkit_passes.lowering.kernels.outlining import KERNEL_PREFIX, Outliner
 from bufferkit_passes.lowering.kernels.target import Target
-from bufferkit_passes.lowering.layouts import DYNAMIC, is_strided
+from bufferkit_passes.lowering.layouts import is_strided
 from bufferkit_passes.lowering.state import is_defined
 from bufferkit_passes.lowering.transforms import lower_vectors
 from bufferkit_passes.traversal import all_ops
@@ -166,8 +167,9 @@ def lower(
     has_vectors = any(op.name.startswith("vector.") for op in ops)
     if any(op.name in _ALLOCATIONS and not is_strided(op.result.type) for op in ops):
         run_passes(root, "normalize-memrefs")
+        ops = all_ops(root)
     if check:
-        pin_watched_values(all_ops(root))
+        pin_watched_values(ops)
     run_passes(root, _TO_PLAIN_OPS)
     if has_vectors:
         lower_vectors(module)

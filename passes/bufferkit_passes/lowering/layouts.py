@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 
+from bufferkit_passes.analysis.sizes import has_identity_layout
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.lowering.abi import WORD
-
-DYNAMIC = -(2**63)
 
 
 def _power_of_two(at_least: int) -> int:
@@ -52,10 +51,4 @@ def descriptor_type(rank: int, pointer: str = "!llvm.ptr") -> str:
 
 def is_strided(buffer: ir.MemRefType) -> bool:
     layout = buffer.layout
-    return isinstance(layout, ir.StridedLayoutAttr) or is_row_major(buffer)
-
-
-def is_row_major(buffer: ir.MemRefType) -> bool:
-    """Whether the type has the default layout."""
-    identity = ir.AffineMap.get_identity(buffer.rank, buffer.context)
-    return buffer.layout == ir.AffineMapAttr.get(identity)
+    return isinstance(layout, ir.StridedLayoutAttr) or has_identity_layout(buffer)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from bufferkit_passes.bindings import ir
+from bufferkit_passes.editing import attributes_of
 from bufferkit_passes.locations import error_at
 from bufferkit_passes.lowering.abi import ENTRY, RUNTIME_PREFIX
 from bufferkit_passes.lowering.editor import create, symbol_name
@@ -38,10 +39,7 @@ def _add_parameter(function: ir.Operation, word: ir.Type) -> None:
 
 def _add_operand(call: ir.Operation, callee: str, state: ir.Value) -> None:
     operands = [*call.operands, state]
-    attributes = {
-        named.name: named.attr
-        for named in map(call.attributes.__getitem__, range(len(call.attributes)))
-    }
+    attributes = attributes_of(call)
     attributes.pop("arg_attrs", None)
     if "operandSegmentSizes" in attributes:
         attributes["operandSegmentSizes"] = ir.DenseI32ArrayAttr.get([len(operands), 0])

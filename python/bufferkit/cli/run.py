@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import ast
 import dataclasses
+import os
 import sys
 import time
 import typing
@@ -82,7 +83,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _read_input(word: str, slot: Slot) -> object:
-    if not Path(word).exists():
+    if not os.path.exists(word):  # noqa: PTH110 - a long literal would make pathlib raise
         try:
             spelled = {"true": True, "false": False, "inf": np.inf, "-inf": -np.inf, "nan": np.nan}
             return spelled[word.lower()] if word.lower() in spelled else ast.literal_eval(word)

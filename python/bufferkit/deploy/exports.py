@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from bufferkit.deploy.interface import Interface, Port, Status
+from bufferkit_passes.analysis.sizes import DYNAMIC
 from bufferkit_passes.lowering.abi import (
     ALIGNMENT,
     ENTRY,
@@ -15,7 +16,6 @@ from bufferkit_passes.lowering.abi import (
     State,
 )
 from bufferkit_passes.lowering.kernels.writer import Size, Writer
-from bufferkit_passes.lowering.layouts import DYNAMIC
 
 WEIGHTS = "bufferkit_weights"
 

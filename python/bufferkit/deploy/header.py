@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from bufferkit.deploy.interface import Interface, Port, Status
+from bufferkit_passes.analysis.sizes import DYNAMIC
 from bufferkit_passes.lowering.abi import ALIGNMENT, Site
-from bufferkit_passes.lowering.layouts import DYNAMIC
 
 
 def _c_string(text: str) -> str:

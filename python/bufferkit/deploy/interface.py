@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from bufferkit.runtime.prepare import Prepared, argument_attributes
+from bufferkit.runtime.prepare import Prepared
 from bufferkit.runtime.workspace import (
     inputs_in_order,
     placed_in_pools,
@@ -15,11 +15,13 @@ from bufferkit.runtime.workspace import (
     results_in_order,
     size_scalars,
 )
+from bufferkit_passes.analysis.sizes import DYNAMIC, has_identity_layout
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.bufferization.out_params import OUT_PARAM
+from bufferkit_passes.editing import signature_attributes
 from bufferkit_passes.locations import error_at
 from bufferkit_passes.lowering.entry import slot_starts
-from bufferkit_passes.lowering.layouts import DYNAMIC, element_bytes, is_row_major
+from bufferkit_passes.lowering.layouts import element_bytes
 from bufferkit_passes.planning.arenas import POOL
 
 _C_TYPES = {"i1": "bool", "index": "int64_t", "f32": "float", "f64": "double"}
@@ -112,7 +114,7 @@ def _port(name: str, held: ir.Type, function: ir.Operation) -> Port:
     is_buffer = isinstance(held, ir.MemRefType)
     element = held.element_type if is_buffer else held
     c_type = _c_type(str(element))
-    if c_type is None or (is_buffer and not is_row_major(held)):
+    if c_type is None or (is_buffer and not has_identity_layout(held)):
         raise error_at(function, f"{name} has type {held}, which is not a plain C array")
     shape = held.shape if is_buffer else []
     return Port(name, str(element), c_type, element_bytes(element), shape, is_buffer)
@@ -143,7 +145,7 @@ def interface_of(prepared: Prepared, name: str) -> Interface:
 
     pools, passed, moved = pools_of(function), [], []
     for port, marks, read_only in zip(
-        ports, argument_attributes(function), prepared.read_only, strict=True
+        ports, signature_attributes(function, "arg"), prepared.read_only, strict=True
     ):
         if POOL in marks:
             port.name = c_identifier(marks[POOL].value)

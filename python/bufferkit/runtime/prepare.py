@@ -15,6 +15,7 @@ from bufferkit.weights.gather import Weights, gather_weights, resource_uses
 from bufferkit.weights.resources import is_resource, resource_name
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.bufferization.out_params import OUT_PARAM
+from bufferkit_passes.editing import attributes_of, is_public, signature_attributes
 from bufferkit_passes.errors import Error
 from bufferkit_passes.locations import error_at
 from bufferkit_passes.lowering.editor import symbol_name
@@ -40,36 +41,21 @@ class Prepared(NamedTuple):
     ran_pipeline: bool
 
 
-def argument_attributes(function: ir.Operation) -> list[dict[str, ir.Attribute]]:
-    if "arg_attrs" not in function.attributes:
-        return [{} for _ in function.attributes["function_type"].value.inputs]
-    return [
-        {each[n].name: each[n].attr for n in range(len(each))}
-        for each in function.attributes["arg_attrs"]
-    ]
-
-
 def copy_of(module: ir.Module) -> ir.Module:
     """A copy in the same context, which shares the module's resources."""
     copy = ir.Module.create(module.operation.location)
     for op in module.body.operations:
         op.operation.clone(ir.InsertionPoint(copy.body))
-    attributes = module.operation.attributes
-    for named in (attributes[n] for n in range(len(attributes))):
-        copy.operation.attributes[named.name] = named.attr
+    for name, attribute in attributes_of(module.operation).items():
+        copy.operation.attributes[name] = attribute
     return copy
-
-
-def _is_public(function: ir.Operation) -> bool:
-    attributes = function.attributes
-    return "sym_visibility" not in attributes or attributes["sym_visibility"].value == "public"
 
 
 def find_entry(module: ir.Module, name: str | None) -> ir.Operation:
     """The function called `name`; by default `main`, or else the only public function."""
     tops = [op.operation for op in module.body.operations]
     defined = {symbol_name(op): op for op in tops if op.name == "func.func" and is_defined(op)}
-    public = [each for each, op in defined.items() if _is_public(op)] or list(defined)
+    public = [each for each, op in defined.items() if is_public(op)] or list(defined)
     wanted = name.removeprefix("@") if name else public[0] if len(public) == 1 else "main"
     if wanted in defined:
         return defined[wanted]
@@ -81,7 +67,7 @@ def find_entry(module: ir.Module, name: str | None) -> ir.Operation:
 
 
 def _donate(function: ir.Operation, positions: Iterable[int]) -> None:
-    attributes = argument_attributes(function)
+    attributes = signature_attributes(function, "arg")
     for position in positions:
         if position not in range(len(attributes)):
             raise error_at(function, f"@{symbol_name(function)} has no argument {position}")
@@ -93,7 +79,7 @@ def _read_only(function: ir.Operation) -> list[bool]:
     inputs = function.attributes["function_type"].value.inputs
     return [
         not marks[WRITABLE].value if WRITABLE in marks else isinstance(held, _TENSOR_TYPES)
-        for held, marks in zip(inputs, argument_attributes(function), strict=True)
+        for held, marks in zip(inputs, signature_attributes(function, "arg"), strict=True)
     ]
 
 
@@ -139,7 +125,7 @@ def prepare(
     module = copy_of(module)
     function = find_entry(module, entry)
     name, source_type = symbol_name(function), function.attributes["function_type"].value
-    if not _is_public(function):
+    if "sym_visibility" in function.attributes:
         del function.attributes["sym_visibility"]
     _donate(function, donate)
     read_only = _read_only(function)
@@ -156,7 +142,7 @@ def prepare(
     # The pipeline adds its arguments at the end.
     read_only = [
         not {POOL, OUT_PARAM} & marks.keys() and n < len(read_only) and read_only[n]
-        for n, marks in enumerate(argument_attributes(function))
+        for n, marks in enumerate(signature_attributes(function, "arg"))
     ]
     return Prepared(module, name, function, source_type, read_only, arrays, stages is not None)
 

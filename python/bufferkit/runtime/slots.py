@@ -14,11 +14,12 @@ from bufferkit.runtime.native import free, raw_block
 from bufferkit.weights.arrays import Loan, address_of, is_plain, plain_copy, shared_array
 from bufferkit.weights.dtypes import Array, describe, dtype_of, holds
 from bufferkit.weights.synthetic import random_array
+from bufferkit_passes.analysis.sizes import DYNAMIC, has_identity_layout
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.errors import Error, SourceLocation
 from bufferkit_passes.lowering.abi import WORD
 from bufferkit_passes.lowering.entry import slot_words
-from bufferkit_passes.lowering.layouts import DYNAMIC, is_row_major, is_strided
+from bufferkit_passes.lowering.layouts import is_strided
 
 
 class _Allocation:
@@ -62,7 +63,7 @@ class Slot:
         self.offset = start * WORD
         self._words = struct.Struct(f"{slot_words(held)}q")
         self._layout: tuple[list[int], int] | None = None
-        if self.is_buffer and not is_row_major(held):
+        if self.is_buffer and not has_identity_layout(held):
             self._layout = held.get_strides_and_offset()
         self._static_fields = (0, *self.shape, *_row_major_strides(self.shape))
 

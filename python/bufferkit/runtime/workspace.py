@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
-from bufferkit.runtime.prepare import Prepared, argument_attributes
+from bufferkit.runtime.prepare import Prepared
+from bufferkit_passes.analysis.sizes import DYNAMIC, has_identity_layout
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.bufferization.out_params import OUT_PARAM
+from bufferkit_passes.editing import signature_attributes
 from bufferkit_passes.lowering.editor import create, index_constant, symbol_name
-from bufferkit_passes.lowering.layouts import DYNAMIC, is_row_major
 from bufferkit_passes.planning.arenas import POOL
 from bufferkit_passes.planning.interface import PLAN, SHAPE_FUNCTION, SIZE_SCALARS
 
@@ -72,7 +73,7 @@ def inputs_in_order(prepared: Prepared, passed: list[_T], placed: list[_T]) -> l
 
 def results_in_order(prepared: Prepared, returned: list[_T], moved: list[_T]) -> list[_T]:
     """Results that became arguments have a static shape, or a shape function named after them."""
-    marks = argument_attributes(prepared.function)
+    marks = signature_attributes(prepared.function, "arg")
     sizers = " ".join(each[SHAPE_FUNCTION].value for each in marks if SHAPE_FUNCTION in each)
     was_moved = [
         isinstance(each, ir.ShapedType) and (each.has_static_shape or f"_result{n}_shape" in sizers)
@@ -89,7 +90,7 @@ def _allocate(wanted: ir.MemRefType, extents: Sequence[ir.Value], alignment: int
         alignment=ir.IntegerAttr.get(ir.IntegerType.get_signless(64), alignment),
         operandSegmentSizes=ir.DenseI32ArrayAttr.get([len(extents), 0]),
     )
-    return buffer if is_row_major(wanted) else create("memref.cast", [buffer], wanted)
+    return buffer if has_identity_layout(wanted) else create("memref.cast", [buffer], wanted)
 
 
 def _call(name: str, operands: Sequence[ir.Value], results: Sequence[ir.Type]) -> list[ir.Value]:
@@ -118,7 +119,7 @@ def _wrapped_call(
 
     scratch, moved = {}, []
     for n, (wanted, marks) in enumerate(
-        zip(signature.inputs, argument_attributes(function), strict=True)
+        zip(signature.inputs, signature_attributes(function, "arg"), strict=True)
     ):
         if POOL in marks:
             pool = pools[name := marks[POOL].value]
@@ -153,7 +154,10 @@ def _wrapped_call(
 def self_contained(prepared: Prepared) -> Prepared:
     """Wrap the function, if need be, in one that takes its inputs and returns its results."""
     function = prepared.function
-    types, marks = function.attributes["function_type"].value.inputs, argument_attributes(function)
+    types, marks = (
+        function.attributes["function_type"].value.inputs,
+        signature_attributes(function, "arg"),
+    )
     passed: list[int | Placed] = [
         n for n, each in enumerate(marks) if not {POOL, OUT_PARAM} & each.keys()
     ]

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from bufferkit_passes.bindings import defining_op, ir
+from bufferkit_passes.editing import attributes_of
 from bufferkit_passes.lowering.assertions import SITE_MARK
 from bufferkit_passes.lowering.indexing import input_count
 from bufferkit_passes.lowering.kernels.functions import EXPANSIONS, expansion_text
@@ -29,11 +30,6 @@ class Body:
     def counted(self) -> list[int]:
         """The loops whose counters it reads."""
         return sorted({op.attributes["dim"].value for op in self.ops if op.name == "linalg.index"})
-
-
-def _attributes(op: ir.Operation) -> tuple[Hashable, ...]:
-    named = (op.attributes[n] for n in range(len(op.attributes)))
-    return tuple((each.name, each.attr) for each in named)
 
 
 def read_body(generic: ir.Operation) -> Body | None:
@@ -63,7 +59,9 @@ def read_body(generic: ir.Operation) -> Body | None:
                 else:
                     captured.append(value)
                     key.append(("captured", value.type))
-        key.append((name, _attributes(op), *(numbers[value] for value in operands)))
+        key.append(
+            (name, tuple(attributes_of(op).items()), *(numbers[value] for value in operands))
+        )
         for result in op.results:
             numbers[result] = len(numbers)
             key.append(result.type)

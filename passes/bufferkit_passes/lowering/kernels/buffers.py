@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from bufferkit_passes.analysis.sizes import DYNAMIC
 from bufferkit_passes.bindings import defining_op, ir
 from bufferkit_passes.lowering.editor import cast, create, index_constant
 from bufferkit_passes.lowering.kernels.nest import Layout
 from bufferkit_passes.lowering.kernels.writer import Writer
-from bufferkit_passes.lowering.layouts import DYNAMIC, descriptor_type, element_bytes
+from bufferkit_passes.lowering.layouts import descriptor_type, element_bytes
 
 _SAME_POINTER = {f"memref.{name}" for name in ("subview", "expand_shape", "collapse_shape")}
 _NEXT_OPERAND = -(2**31)

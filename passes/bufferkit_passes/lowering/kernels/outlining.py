@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from bufferkit_passes.analysis.sizes import DYNAMIC
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.lowering.editor import call, symbol_name
 from bufferkit_passes.lowering.indexing import Subscript, input_count, subscripts
@@ -25,7 +26,7 @@ from bufferkit_passes.lowering.kernels.disjoint import Origins
 from bufferkit_passes.lowering.kernels.nest import Layout, Loop, by_locality, loops_of, merged
 from bufferkit_passes.lowering.kernels.target import Target
 from bufferkit_passes.lowering.kernels.writer import Size, Writer
-from bufferkit_passes.lowering.layouts import DYNAMIC, element_bytes, is_strided
+from bufferkit_passes.lowering.layouts import element_bytes, is_strided
 from bufferkit_passes.traversal import all_ops
 
 KERNEL_PREFIX = "bufferkit_kernel_"
