@@ -1,4 +1,7 @@
-"""The only module that imports MLIR. Differences between builds of the bindings end here."""
+"""The only module that imports MLIR. Differences between builds of the bindings end here.
+
+One that cannot: newer builds hash an op by its contents, so it is lost as a key once it changes.
+"""
 
 from __future__ import annotations
 

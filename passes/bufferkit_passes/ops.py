@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from bufferkit_passes.bindings import ir
 from bufferkit_passes.errors import Error
 from bufferkit_passes.options import check_choices
 
@@ -104,7 +105,8 @@ DMA_WAITS = frozenset({"memref.dma_wait", "affine.dma_wait"})
 # Branches whose trailing operands are their successors' arguments, in order.
 BRANCHES = frozenset({"cf.br", "cf.cond_br", "cf.switch", "llvm.br", "llvm.cond_br", "llvm.switch"})
 MANUAL = "bufferization.manual_deallocation"
-# Put on a view of an arena that stands for an allocation of its own.
+# Put on a view of an arena that stands for an allocation of its own. With the value "result", the
+# view is what the function returns, and owns the bytes under it.
 PLANNED = "bufferkit.planned"
 # Put on an allocation whose frees depend on flags, so that a second run need not decode them.
 HANDLED = "bufferkit.freed"
@@ -112,6 +114,11 @@ HANDLED = "bufferkit.freed"
 
 def behaviour_of(name: str) -> Behaviour:
     return _TABLE.get(name) or _BY_DIALECT.get(name.partition(".")[0], UNKNOWN)
+
+
+def is_planned_temporary(view: ir.Operation) -> bool:
+    attributes = view.attributes
+    return PLANNED in attributes and isinstance(attributes[PLANNED], ir.UnitAttr)
 
 
 def declare_op(name: str, behaviour: Behaviour) -> None:

@@ -23,7 +23,7 @@ from bufferkit_passes.traversal import all_ops, children, functions
 from bufferkit_passes.upstream import run_passes
 
 _WRITABLE = "bufferization.writable"
-_BUFFERIZE = OneShotBufferize(
+BUFFERIZE = OneShotBufferize(
     bufferize_function_boundaries=True,
     function_boundary_type_conversion="identity-layout-map",
     allow_return_allocs_from_loops=True,
@@ -42,7 +42,7 @@ def _protect_inputs(root: ir.Operation) -> None:
             editing.set_signature(function, "arg", types, attributes)
 
 
-def _has_tensors(module: ir.Operation) -> bool:
+def has_tensors(module: ir.Operation) -> bool:
     """Upstream's pass would only waste time on a program of buffers."""
     for function in (op for op in children(module) if op.name == "func.func"):
         types = editing.signature_types(function, "arg") + editing.signature_types(function, "res")
@@ -76,13 +76,13 @@ class Pipeline(PlanningOptions):
         return PlanMemory(**{f.name: getattr(self, f.name) for f in dataclasses.fields(PlanMemory)})
 
     def apply(self, root: ir.Operation, log: Log) -> None:
-        with_tensors = [module for module in modules_in(root) if _has_tensors(module)]
+        with_tensors = [module for module in modules_in(root) if has_tensors(module)]
         if with_tensors:
             _protect_inputs(root)
             if self.lower_peak:
                 LowerPeak().apply(root, log)
             for module in with_tensors[::-1]:
-                _BUFFERIZE.bufferize(module, log)
+                BUFFERIZE.bufferize(module, log)
             run_passes(root, "canonicalize,cse,canonicalize")
         ElideCopies().apply(root, log)
         OverwriteInputs().apply(root, log)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator
 from typing import Any, TypeVar, cast
 
-from bufferkit_passes.bindings import ir
+from bufferkit_passes.bindings import defining_op, ir
 
 _T = TypeVar("_T")
 Nested = Generator[Any, Any, _T]
@@ -56,3 +56,12 @@ def children(op: ir.Operation) -> list[ir.Operation]:
     """The ops directly in the blocks of `op`."""
     blocks = [block for region in op.regions for block in region.blocks]
     return [child.operation for block in blocks for child in block.operations]
+
+
+def is_within(value: ir.Value, op: ir.Operation) -> bool:
+    """Whether `value` is defined in a region of `op`."""
+    definer = defining_op(value)
+    around = definer.parent if definer else value.owner.owner.operation
+    while around is not None and around != op:
+        around = around.parent
+    return around is not None

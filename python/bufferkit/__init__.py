@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that each command imports only what it needs.
 _HOME_OF = {
     "Program": "bufferkit.runtime",
+    "Report": "bufferkit.reports.model",
     "bufferize": "bufferkit.passes",
     "build": "bufferkit.deploy",
     "compile": "bufferkit.runtime",
@@ -23,7 +24,7 @@ _HOME_OF = {
     "load": "bufferkit.source",
     "load_ipython_extension": "bufferkit.notebook",
     "parse": "bufferkit.source",
-    "report": "bufferkit.reports",
+    "report": "bufferkit.reports.measure",
     "resource_array": "bufferkit.weights",
 }
 _SUBMODULES = ("passes", "planning")

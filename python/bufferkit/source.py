@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import codecs
+import itertools
 import os
 import re
 from pathlib import Path
-
-import numpy as np
 
 from bufferkit_passes.bindings import NEWER_UPSTREAM, ir, new_context
 from bufferkit_passes.errors import Error, SourceLocation
@@ -20,21 +19,19 @@ MAX_NESTING = 2048
 
 BYTECODE_MAGIC = b"ML\xefR"
 _NOT_BRACKETS = re.compile(rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\r\n]*|->|[<>]=')
-_DEPTH_CHANGE = np.zeros(256, np.int8)
-_DEPTH_CHANGE[list(b"([{<")], _DEPTH_CHANGE[list(b")]}>")] = 1, -1
+_DEPTH_CHANGE = dict.fromkeys(b"([{<", 1) | dict.fromkeys(b")]}>", -1) | {ord("\n"): 0}
+_IRRELEVANT = bytes(byte for byte in range(256) if byte not in _DEPTH_CHANGE)
 
 
 def _check_nesting(text: bytes, name: str) -> None:
-    if len(text) > MAX_NESTING:
-        code = np.frombuffer(_NOT_BRACKETS.sub(b" ", text), np.uint8)
-        changes = _DEPTH_CHANGE[code]
-        too_deep = np.cumsum(changes[changes != 0], dtype=np.int32) > MAX_NESTING
-        if too_deep.any():
-            before = code[: np.flatnonzero(changes)[too_deep.argmax()]]
-            raise Error(
-                f"nested more than {MAX_NESTING} brackets deep; move inner parts into functions",
-                SourceLocation(name, 1 + int(np.count_nonzero(before == ord("\n")))),
-            )
+    brackets = _NOT_BRACKETS.sub(b"", text).translate(None, _IRRELEVANT)
+    depths = itertools.accumulate(map(_DEPTH_CHANGE.__getitem__, brackets))
+    allowed = sum(1 for _ in itertools.takewhile(MAX_NESTING.__ge__, depths))
+    if allowed < len(brackets):
+        raise Error(
+            f"nested more than {MAX_NESTING} brackets deep; move inner parts into functions",
+            SourceLocation(name, 1 + brackets.count(b"\n", 0, allowed)),
+        )
 
 
 def _check_encoding(text: bytes, name: str) -> None:

@@ -56,7 +56,8 @@ def undeclared(op: ir.Operation, what: str) -> Error:
         op,
         f"'{op.name}' {what}, and who frees it is unknown; declare the op, as in "
         f"--declare-op='{op.name} allocates=memref.dealloc' (or view-of=0, borrows, "
-        f"regions=branch) or with bufferkit.declare_op, or mark it {{{ops.MANUAL}}}",
+        "regions=branch), or with bufferkit.declare_op; a registered op that allocates may "
+        f"instead be marked {{{ops.MANUAL}}}",
     )
 
 
@@ -156,7 +157,7 @@ class StepReader:
             return
         if not behaviour.known or name in ("func.constant", "bufferization.dealloc"):
             self.note_symbols(op)
-        elif name == "memref.view" and ops.PLANNED in op.attributes:
+        elif name == "memref.view" and ops.is_planned_temporary(op):
             behaviour, uses = ops.behaviour_of("memref.alloca"), []
         if behaviour.frees is not None and uses:
             freed = self.operand(op, operands, behaviour.frees)

@@ -14,13 +14,14 @@ from bufferkit_passes.traversal import all_ops
 from bufferkit_passes.upstream import run_passes
 
 _MARK = re.compile(r"C_(\d+)\[(READ|CONFL-WRITE): (\d+)\]")
+_RESHAPED = "a slice with gaps is copied, since only dense memory can be reshaped"
 _BY_NATURE = {
     "tensor.insert_slice": "a slice is copied into the tensor that it is inserted in",
     "tensor.parallel_insert_slice": "a slice is copied into the tensor that it is inserted in",
     "tensor.concat": "the parts of a concatenation are copied next to each other",
     "tensor.pad": "a tensor is copied into the middle of its padding",
-    "tensor.collapse_shape": "a slice with gaps is copied, since only dense memory can be reshaped",
-    "tensor.reshape": "a slice with gaps is copied, since only dense memory can be reshaped",
+    "tensor.collapse_shape": _RESHAPED,
+    "tensor.reshape": _RESHAPED,
     "func.call": "an argument is copied into the layout that the callee takes",
     "func.return": "a result is copied into the layout that the function returns",
     "scf.yield": "a yielded tensor is copied, since it may share memory with another of the loop",
@@ -92,5 +93,12 @@ def remark_on_copies(root: ir.Operation, log: Log) -> None:
     """Remark on each copy that is left in `root`."""
     for op in all_ops(root) if log.explain else ():
         if op.name in ("memref.copy", "linalg.copy") and op.operands[0] != op.operands[1]:
-            fallback = "a tensor is copied into the place where its user needs it"
-            log.remark("copy", op.location, log.causes.get(source_location(op.location), fallback))
+            log.remark("copy", op.location, _cause_of(op, log))
+
+
+def _cause_of(copy: ir.Operation, log: Log) -> str:
+    """Later rewrites add copies of their own, at the location of whatever they copy."""
+    noted, target = log.causes.get(source_location(copy.location)), defining_op(copy.operands[1])
+    if target and target.name == "memref.subview" and noted in (None, _RESHAPED):
+        return "a tensor is copied into a part of a larger one, such as the middle of its padding"
+    return noted or "a tensor is copied into the place where its user needs it"

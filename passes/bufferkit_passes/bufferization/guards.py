@@ -7,7 +7,7 @@ false and a write follows, a guard makes it true. Where no write follows, nothin
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from bufferkit_passes.analysis.steps import is_tensor
 from bufferkit_passes.bindings import defining_op, ir
@@ -21,7 +21,7 @@ from bufferkit_passes.bufferization.tensor_aliases import (
     terminator,
 )
 from bufferkit_passes.passes import Log
-from bufferkit_passes.traversal import all_ops
+from bufferkit_passes.traversal import all_ops, is_within
 
 _GUARDED = ("func.call", "scf.for", "scf.while", "scf.index_switch")
 _CONSTANT = "it may be a constant or shared with another result, and is written later"
@@ -57,20 +57,13 @@ def _hazards(
     return found
 
 
-def _is_outside(op: ir.Operation) -> Callable[[ir.Value], bool]:
-    inside = set(all_ops(op))
-
-    def test(value: ir.Value) -> bool:
-        owner = defining_op(value)
-        return value.owner.owner.operation not in inside if owner is None else owner not in inside
-
-    return test
-
-
 def _outer_yields(aliases: TensorAliases, loop: ir.Operation) -> Iterator[int]:
     """Upstream copies what `scf.condition` forwards, but not what the second region yields."""
     before, after = loop.regions[0].blocks[0], loop.regions[1].blocks[0]
-    is_outside = _is_outside(loop)
+
+    def is_outside(tensor: ir.Value) -> bool:
+        return not is_within(tensor, loop)
+
     inner = [op for op in all_ops(loop) if op != loop]
     overwritten = [
         tensor
@@ -85,11 +78,11 @@ def _outer_yields(aliases: TensorAliases, loop: ir.Operation) -> Iterator[int]:
 
 
 def _hides_aliases(aliases: TensorAliases, switch: ir.Operation) -> bool:
-    is_outside = _is_outside(switch)
     yields = [[*end.operands] for region in switch.regions for end in exits(region)]
     earlier = (v for values in yields for t in tensors(values) for v in aliases.lineage(t))
     return bool(_hazards(aliases, yields, [*switch.results])) or any(
-        is_outside(tensor) and (tensor in aliases.may_be_written or tensor in aliases.overwritten)
+        not is_within(tensor, switch)
+        and (tensor in aliases.may_be_written or tensor in aliases.overwritten)
         for tensor in earlier
     )
 

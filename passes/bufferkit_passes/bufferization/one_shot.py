@@ -105,12 +105,8 @@ class OneShotBufferize(Pass):
             BufferDeallocation().apply(root, log)
 
     def bufferize(self, root: ir.Operation, log: Log) -> None:
-        tensor_results = {
-            function: [
-                i for i, t in enumerate(editing.signature_types(function, "res")) if is_tensor(t)
-            ]
-            for function in (functions(root) if self.promote_buffer_results_to_out_params else ())
-        }
+        promoting = self.promote_buffer_results_to_out_params
+        tensor_results = [(m, _tensor_results(m)) for m in modules_in(root) if promoting]
         guarded = self._prepare(root, log)
         options = self._upstream_options()
         inferring = self.function_boundary_type_conversion == "infer-layout-map"
@@ -122,9 +118,8 @@ class OneShotBufferize(Pass):
         log.diagnostics += run_passes(root, f"one-shot-bufferize{{{options}}}")
         if guarded:
             drop_self_copies(root)
-        if tensor_results:
-            for module in modules_in(root):
-                _promote(module, tensor_results, log)
+        for module, indices in tensor_results:
+            _promote(module, indices, log)
 
     def _prepare(self, root: ir.Operation, log: Log) -> bool:
         """Returns whether a guard changed anything."""
@@ -150,7 +145,7 @@ def _rewrite_unsupported(every_op: list[ir.Operation], log: Log) -> bool:
     holders = [op for op in every_op if op.name in ("func.func", "scf.execute_region")]
     regions = [op.regions[0] for op in holders if len(op.regions[0].blocks) > 1]
     if regions and not any(tensors([*op.operands]) for op in every_op):
-        regions = []
+        regions = [region for region in regions if region.owner.operation.name != "func.func"]
     for op in concats:
         concat_to_slices(op)
     for region in regions:
@@ -179,18 +174,31 @@ def _recurses(root: ir.Operation) -> bool:
     return not cyclic.isdisjoint(returning)
 
 
-def _promote(module: ir.Operation, tensor_results: dict[ir.Operation, list[int]], log: Log) -> None:
+def _tensor_results(module: ir.Operation) -> dict[str, list[int]]:
+    return {
+        op.attributes["sym_name"].value: [
+            index
+            for index, type_ in enumerate(editing.signature_types(op, "res"))
+            if is_tensor(type_)
+        ]
+        for op in children(module)
+        if op.name == "func.func"
+    }
+
+
+def _promote(module: ir.Operation, tensor_results: dict[str, list[int]], log: Log) -> None:
     program = read_program(module)
-    returned = {flow.op: returned_arguments(flow) for flow in program.flows}
+    returned = {flow.name: returned_arguments(flow) for flow in program.flows}
     calls: dict[str, list[ir.Operation]] = {}
     for flow in program.flows:
         for step, _ in flow.steps:
             if step.call:
                 calls.setdefault(step.call.name, []).append(step.op)
     for function in children(module):
-        if indices := tensor_results.get(function):
+        name = function.attributes["sym_name"].value if function.name == "func.func" else ""
+        if indices := tensor_results.get(name):
             types = editing.signature_types(function, "res")
-            dropped = {i: k for i, k in returned.get(function, {}).items() if i in indices}
+            dropped = {i: k for i, k in returned.get(name, {}).items() if i in indices}
             promoted = [
                 i
                 for i in indices
@@ -198,5 +206,4 @@ def _promote(module: ir.Operation, tensor_results: dict[ir.Operation, list[int]]
                 and isinstance(types[i], ir.MemRefType)
                 and types[i].has_static_shape
             ]
-            users = calls.get(function.attributes["sym_name"].value, [])
-            promote_results(function, users, promoted, dropped, log)
+            promote_results(function, calls.get(name, []), promoted, dropped, log)

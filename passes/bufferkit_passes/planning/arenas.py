@@ -11,7 +11,9 @@ from bufferkit_passes.bindings import ir
 from bufferkit_passes.editing import Builder
 from bufferkit_passes.planning.arithmetic import Arithmetic
 from bufferkit_passes.planning.layout import Arena, Request
-from bufferkit_passes.planning.lifetimes import Site
+from bufferkit_passes.planning.lifetimes import RETURNED, Site
+from bufferkit_passes.planning.lodging import Host
+from bufferkit_passes.planning.requests import MALLOC_ALIGNMENT
 
 POOL = "bufferkit.pool"
 _ADDRESS = "memref.extract_aligned_pointer_as_index"
@@ -53,10 +55,26 @@ def type_of(arena: Arena, sites: dict[Request, list[Site]]) -> ir.Type:
 
 def on_heap(arena: Arena, type_: ir.Type, arithmetic: Arithmetic) -> ir.Value:
     size = [arithmetic.value_of(arena.size)] if arena.size.constant is None else []
-    memory = arithmetic.builder.allocate(type_, size, arena.alignment)
+    memory = arithmetic.builder.allocate(
+        type_, size, arena.alignment * (arena.alignment > MALLOC_ALIGNMENT)
+    )
     # The views stand for allocations of their own, so no analysis sees that they use the arena.
     attributes = memory.owner.operation.attributes
     attributes[POOL], attributes[ops.MANUAL] = ir.StringAttr.get(arena.pool.name), ir.UnitAttr.get()
+    return memory
+
+
+def in_result(host: Host, arithmetic: Arithmetic) -> ir.Value:
+    """The bytes of a result, allocated early."""
+    static = host.size.constant is not None
+    type_ = ir.MemRefType.get(
+        [host.size.constant if static else DYNAMIC], ir.IntegerType.get_signless(8)
+    )
+    size = [] if static else [arithmetic.value_of(host.size)]
+    builder = arithmetic.builder
+    location, builder.location = builder.location, host.site.op.location
+    memory = builder.allocate(type_, size, host.alignment)
+    builder.location = location
     return memory
 
 
@@ -89,10 +107,11 @@ def place_views(flow: Flow, homes: dict[Site, Home]) -> list[ir.Operation]:
             base = builder.value(_ADDRESS, [memory], ir.IndexType.get())
             op.results[0].replace_all_uses_with(builder.value("arith.addi", [base, offset]))
             unused.append(op)
-    planned = {ops.PLANNED: ir.UnitAttr.get()}
     for site, home in homes.items():
         buffer, builder = site.variable.value, Builder(site.first_use.op, site.op.location)
         operands = [*home, *site.op.operands]
+        returned = site.reach.fate & RETURNED
+        planned = {ops.PLANNED: ir.StringAttr.get("result") if returned else ir.UnitAttr.get()}
         buffer.replace_all_uses_with(builder.value("memref.view", operands, buffer.type, planned))
         unused.append(site.op)
     return unused

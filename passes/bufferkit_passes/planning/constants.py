@@ -20,6 +20,7 @@ from bufferkit_passes.planning.interface import attribute_of
 from bufferkit_passes.traversal import all_ops, children
 
 PARTS = "bufferkit.parts"
+_CACHE_LINE = 64
 _PLAIN_ELEMENTS = {"f16", "f32", "f64", "i8", "i16", "i32", "i64", "index"}
 
 
@@ -57,7 +58,7 @@ def _pack(
     readers: dict[str, list[ir.Operation]],
     alignment: int,
 ) -> dict[str, Any]:
-    offsets, size = [], 0
+    offsets, size, alignment = [], 0, max(alignment, _CACHE_LINE)
     for op in parts:
         own = op.attributes["alignment"].value if "alignment" in op.attributes else 1
         alignment = max(alignment, own)

@@ -13,8 +13,8 @@ from bufferkit_passes.analysis.flow import Flow, Variable
 from bufferkit_passes.analysis.sizes import DYNAMIC
 from bufferkit_passes.bindings import affine_parts, defining_op, ir
 from bufferkit_passes.locations import error_at
-from bufferkit_passes.planning.polynomials import Algebra, Atom, Interval, Polynomial
-from bufferkit_passes.traversal import Nested, run_nested
+from bufferkit_passes.planning.polynomials import Algebra, Atom, Interval, Polynomial, leaves_under
+from bufferkit_passes.traversal import Nested, is_within, run_nested
 
 MAX_SHAPE = "bufferkit.max_shape"
 MAX_VALUE = "bufferkit.max_value"
@@ -73,6 +73,9 @@ class Extents:
         """The dynamic extents of a ranked buffer."""
         axes = [axis for axis, size in enumerate(buffer.type.shape) if size == DYNAMIC]
         return [run_nested(self._trace(buffer, axis)) for axis in axes]
+
+    def number(self, value: ir.Value) -> Polynomial:
+        return run_nested(self._trace(value))
 
     def _leaf(
         self, value: ir.Value, axis: int | None, limit: Polynomial | None = None
@@ -242,7 +245,11 @@ class Extents:
         for value in others:
             choices.append((yield self._trace(value, axis)))  # noqa: PERF401
         if not loops or len(set(choices)) == 1:
-            return self._one_of(buffer, axis, choices)
+            found = self._one_of(buffer, axis, choices)
+            around = node.receivers[-1][index].owner.operation if node.receives_results else None
+            if around and any(is_within(atom.value, around) for atom in leaves_under([found])):
+                return self._leaf(buffer, axis, found)  # Those values are not visible from here.
+            return found
         while len(self._known) > known_before:
             self._known.popitem()
         return None

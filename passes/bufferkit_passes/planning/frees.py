@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from bufferkit_passes.analysis.aliases import alias_classes
-from bufferkit_passes.analysis.flow import FRESH, PART, Flow, Kind, Variable
+from bufferkit_passes.analysis.flow import FRESH, PART, Flow, Kind, Step, Variable
 from bufferkit_passes.planning.lifetimes import Disposals, disposed_by
 
 
-def _is_plain(variable: Variable) -> bool:
-    allocates = variable.op is not None and variable.op.name == "memref.alloc"
-    is_local = variable.traits & ~PART == FRESH
-    return is_local and (
-        allocates or variable.node is not None or variable.op.name == "arith.select"
+def _allocated_elsewhere(step: Step) -> list[Variable]:
+    if step.call and (callee := step.call.callee):
+        fresh = [index for index, result in callee.results.items() if result.traits & FRESH]
+        return [step.call.results[index] for index in fresh if index in step.call.results]
+    return (
+        step.defines
+        if step.call or step.kind is Kind.ALLOCATE and step.op.name != "memref.alloc"
+        else []
     )
 
 
@@ -21,8 +24,9 @@ def drop_frees(flow: Flow, disposals: Disposals) -> bool:
     if not frees:
         return False
     classes, direct = alias_classes(flow), set(frees)
-    kept = {classes[v][0] for v in flow.variables if not v.stand_in and not _is_plain(v)}
+    kept = {classes[v][0] for v in flow.variables if not v.stand_in and v.traits & ~PART != FRESH}
     for step, _ in flow.steps:
+        kept.update(classes[variable][0] for variable in _allocated_elsewhere(step))
         if step not in direct:
             kept.update(classes[variable][0] for variable in disposed_by(step, disposals))
     dropped = [step for step in frees if step.subject and classes[step.subject][0] not in kept]

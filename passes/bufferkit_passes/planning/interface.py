@@ -15,7 +15,7 @@ from bufferkit_passes.passes import Log
 from bufferkit_passes.planning.arenas import POOL
 from bufferkit_passes.planning.arithmetic import Arithmetic
 from bufferkit_passes.planning.extents import Extents
-from bufferkit_passes.planning.polynomials import Polynomial, atoms_under
+from bufferkit_passes.planning.polynomials import Polynomial, leaves_under
 from bufferkit_passes.planning.pools import CANDIDATES
 
 PLAN = "bufferkit.plan"
@@ -76,7 +76,7 @@ def add_size_function(
         for axis, size in enumerate(value.type.shape)
         if size == DYNAMIC
     ]
-    needed = {atom.value for atom in atoms_under(sizes) if atom.axis is None}
+    needed = {atom.value for atom in leaves_under(sizes) if atom.axis is None}
     scalars = [index for index, value in enumerate(arguments) if value in needed]
     index = ir.IndexType.get()
     types = [index] * len(given) + [arguments[i].type for i in scalars]
@@ -109,7 +109,7 @@ def results_to_arguments(
             shapes[index] = []
         elif isinstance(type_, ir.MemRefType) and extents:
             found = {tuple(extents.of(leaving.operands[index])) for leaving in returns}
-            leaves = [a for shape in found for a in atoms_under(shape) if a.operator == "leaf"]
+            leaves = [leaf for shape in found for leaf in leaves_under(shape)]
             if len(found) == 1 and all(map(extents.is_argument, leaves)):
                 shapes[index] = list(found.pop())
     tables = editing.signature_attributes(function, "res")

@@ -76,17 +76,17 @@ def _lay_out_dynamic(arena: Arena, algebra: Algebra, algorithm: str) -> None:
     pools = [packing.Pool(arena.pool.name)]
     stackings, pressures = [], []
     for sample in _SAMPLES:
-        buffers = _buffers(requests, _at_sample(sizes, sample))
+        buffers = _buffers(requests, at_sample(sizes, sample))
         plan = packing.plan(buffers, pools, algorithm=algorithm, steps=0)
         order = sorted(requests, key=lambda r: plan.placements[r.name].offset)  # noqa: B023
         stackings.append((order, *_stack(order, algebra)))
         pressures.append(max(plan.pressure, 1))
         totals = [stackings[-1][2]]
-        if all(_at_sample(totals, s) == [_pressure_at(requests, sizes, s)] for s in _SAMPLES):
+        if all(at_sample(totals, s) == [_pressure_at(requests, sizes, s)] for s in _SAMPLES):
             break  # The best for every sample: no other order can improve on it.
 
     def excess(total: Polynomial) -> float:
-        return sum(_at_sample([total], s)[0] / p for s, p in zip(_SAMPLES, pressures, strict=False))
+        return sum(at_sample([total], s)[0] / p for s, p in zip(_SAMPLES, pressures, strict=False))
 
     order, offsets, arena.size = min(stackings[::-1], key=lambda stacking: excess(stacking[2]))
     for request, offset in zip(order, offsets, strict=True):
@@ -94,10 +94,10 @@ def _lay_out_dynamic(arena: Arena, algebra: Algebra, algorithm: str) -> None:
 
 
 def _pressure_at(requests: list[Request], sizes: list[Polynomial], sample: int) -> int:
-    return packing.memory_pressure(_buffers(requests, _at_sample(sizes, sample)))
+    return packing.memory_pressure(_buffers(requests, at_sample(sizes, sample)))
 
 
-def _at_sample(sizes: list[Polynomial], sample: int) -> list[int]:
+def at_sample(sizes: list[Polynomial], sample: int) -> list[int]:
     values = evaluate(atoms_under(sizes), lambda leaf: int(min(sample, leaf.interval.high)))
     return [min(size.value_with(values), 2**44) for size in sizes]
 

@@ -125,7 +125,7 @@ def _note_crowds(flow: Flow, sites: list[Site], reaches: dict[Variable, Reach]) 
                 reaches[variable].fate |= CROWDED
 
 
-def find_sites(flow: Flow, places: Places, disposals: Disposals) -> list[Site]:
+def find_reaches(flow: Flow, disposals: Disposals) -> dict[Variable, Reach]:
     reaches = {variable: Reach(variable.position, variable.last) for variable in flow.variables}
     for result in flow.results.values():
         reaches[result].fate |= RETURNED
@@ -133,6 +133,11 @@ def find_sites(flow: Flow, places: Places, disposals: Disposals) -> list[Site]:
         for variable in disposed_by(step, disposals):
             reaches[variable].fate |= LOST if step.kind in (Kind.ESCAPE, Kind.HAND_OVER) else FREED
     _spread_back(flow, reaches)
+    return reaches
+
+
+def find_sites(flow: Flow, places: Places, disposals: Disposals) -> list[Site]:
+    reaches = find_reaches(flow, disposals)
     sites: dict[Variable, Site] = {}
     for step, _ in flow.steps:
         if step.kind is Kind.ALLOCATE and not step.defines[0].traits & MARKED:

@@ -31,7 +31,7 @@ class PlanningOptions(Pass):
     max_extent: int = option(
         0, "A limit on every dynamic extent of the inputs, checked at run time; 0 for none."
     )
-    alignment: int = option(64, "The least alignment of an arena, in bytes.")
+    alignment: int = option(16, "The least alignment of an arena, in bytes.")
     algorithm: Literal["auto", "greedy-by-size", "greedy-by-conflicts", "hill-climb", "exact"] = (
         option("auto", "How offsets are found.")
     )

@@ -24,17 +24,19 @@ class Anchor(NamedTuple):
     position: int
     reach: int
     leaves_loop: bool
-    only_from: frozenset[ir.Operation | ir.Block] | None = None  # what it sees of its own region
+    only_from: ir.Block | None = None  # the one block of its own region that it sees
 
     def can_see(self, leaf: Atom) -> bool:
         """`leaf` must be visible at the step that this anchor was found from."""
-        holder = defining_op(leaf.value) or leaf.value.owner
-        while holder is not None and holder != self.op:
-            parent = holder.owner.operation if isinstance(holder, ir.Block) else holder.parent
+        op = defining_op(leaf.value)
+        holder = op or leaf.value.owner
+        parent = op.parent if op else holder.owner.operation
+        while parent is not None and (op is None or op != self.op):
             if self.only_from is not None and parent == self.op.parent:
-                return holder in self.only_from
-            holder = parent
-        return holder is None
+                seen = (view.operation for view in self.only_from.operations)
+                return holder == self.only_from if op is None else op in seen
+            op, parent = parent, parent.parent
+        return parent is None
 
 
 class Places:
@@ -70,9 +72,8 @@ class Places:
             reach = entry.region_end if entry is node else node.end
             yield Anchor(inner.op, inner.position, reach, in_loop)
             if entry is not node:
-                first = frozenset([entry.block, *(op.operation for op in entry.block.operations)])
                 yield Anchor(
-                    entry.edges[0].op, entry.end, entry.region_end, graph.branches_back, first
+                    entry.edges[0].op, entry.end, entry.region_end, graph.branches_back, entry.block
                 )
             in_loop = graph.repeats and not graph.branches_back
 

@@ -10,13 +10,13 @@ from bufferkit_passes.analysis.flow import Flow, Kind
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.deallocation import BufferDeallocation
 from bufferkit_passes.passes import Log
-from bufferkit_passes.planning.constants import pack_constants
-from bufferkit_passes.planning.function_planner import FunctionPlanner, ModuleState
+from bufferkit_passes.planning.function_planner import FunctionPlanner
 from bufferkit_passes.planning.interface import PLAN, SIZES_FOR, attribute_of
 from bufferkit_passes.planning.lifetimes import note_disposals
 from bufferkit_passes.planning.options import PlanningOptions
 from bufferkit_passes.planning.poison import define_poison
 from bufferkit_passes.planning.pools import parse_pools
+from bufferkit_passes.planning.state import ModuleState
 from bufferkit_passes.wrappers import split_off_body
 
 
@@ -54,7 +54,11 @@ class PlanMemory(PlanningOptions):
                     planner.plan()
         if state.poisons:
             define_poison(module)
-        constants = pack_constants(module, self.alignment) if self.pack_constants else []
+        constants = []
+        if self.pack_constants:
+            from bufferkit_passes.planning.constants import pack_constants  # It needs NumPy.
+
+            constants = pack_constants(module, self.alignment)
         if state.entry_pools or constants:
             plan = {"workspace": self.workspace, "pools": _largest(state.entry_pools) + constants}
             module.attributes[PLAN] = attribute_of(plan)

@@ -114,6 +114,10 @@ def atoms_under(polynomials: Iterable[Polynomial], *, limits: bool = False) -> l
     return sorted(post_order(_atoms_in(polynomials), operands, set()))
 
 
+def leaves_under(polynomials: Iterable[Polynomial]) -> list[Atom]:
+    return [atom for atom in atoms_under(polynomials) if atom.operator == "leaf"]
+
+
 def _truncated(dividend: float, divisor: int) -> float:
     if math.isinf(dividend):
         return dividend

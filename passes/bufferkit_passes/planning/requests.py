@@ -6,16 +6,27 @@ import math
 from dataclasses import dataclass, field
 
 from bufferkit_passes.analysis.sizes import DYNAMIC, element_bytes, has_identity_layout
+from bufferkit_passes.bindings import ir
+from bufferkit_passes.bufferization.out_params import allocation_behind
+from bufferkit_passes.bufferization.tensor_aliases import exits
 from bufferkit_passes.planning.extents import MAX_SHAPE, Extents
 from bufferkit_passes.planning.layout import Request
 from bufferkit_passes.planning.lifetimes import CROWDED, FREED, LOST, RETURNED, Site
+from bufferkit_passes.planning.lodging import Host
 from bufferkit_passes.planning.places import Places
-from bufferkit_passes.planning.polynomials import Polynomial
+from bufferkit_passes.planning.polynomials import Polynomial, leaves_under
 from bufferkit_passes.planning.pools import Pool, candidates_for
 
 IS_RETURNED = "it is returned, so the caller frees it"
-_MALLOC_ALIGNMENT = 16
+MALLOC_ALIGNMENT = 16
 _LARGEST = 1 << 48  # more than any address space
+
+
+def _alignment_of(site: Site) -> int:
+    attributes, type_ = site.op.attributes, site.variable.value.type
+    wanted = attributes["alignment"].value if "alignment" in attributes else MALLOC_ALIGNMENT
+    alignment = max(wanted, min(element_bytes(type_.element_type) or 1, 64))
+    return 1 << (alignment - 1).bit_length()
 
 
 @dataclass
@@ -51,10 +62,7 @@ class Requests:
         return None
 
     def _request(self, site: Site, size: Polynomial, pools: list[Pool]) -> Request:
-        attributes, type_ = site.op.attributes, site.variable.value.type
-        wanted = attributes["alignment"].value if "alignment" in attributes else _MALLOC_ALIGNMENT
-        alignment = max(wanted, min(element_bytes(type_.element_type) or 1, 64))
-        alignment = 1 << (alignment - 1).bit_length()
+        alignment = _alignment_of(site)
         if size.constant is not None:
             size = Polynomial.of(-(-size.constant // alignment) * alignment)
         lower, upper = site.first_use.position, site.reach.last + 1
@@ -67,6 +75,24 @@ class Requests:
             request.lower, request.upper = min(request.lower, lower), max(request.upper, upper)
         self.planned[request].append(site)
         return request
+
+    def hosts(self, function: ir.Operation) -> list[Host]:
+        """The results that could lodge temporaries, among those that overlap any in time."""
+        end, operands = max(r.upper for r in self.planned), exits(function.regions[0])[:1]
+        returned = {allocation_behind(v, function) for op in operands for v in op.operands}
+        found = []
+        for site in self.unplanned:
+            type_ = site.variable.value.type
+            if site.op in returned and site.reach.fate == RETURNED and type_.memory_space is None:
+                width = element_bytes(type_.element_type)
+                extents = self.extents.of(site.variable.value)
+                leaves = leaves_under(extents)
+                known = all(map(self.extents.is_argument, leaves))
+                if width and known and site.first_use.position < end:
+                    fixed = math.prod(extent for extent in type_.shape if extent != DYNAMIC)
+                    size = math.prod(extents, start=Polynomial.of(fixed * width))
+                    found.append(Host(site, size, _alignment_of(site)))
+        return found
 
     def _obstacle(self, site: Site) -> str | None:
         fate, type_ = site.reach.fate, site.variable.value.type

@@ -22,7 +22,7 @@ from bufferkit_passes.planning.arithmetic import Arithmetic
 from bufferkit_passes.planning.extents import Extents
 from bufferkit_passes.planning.lifetimes import CROWDED, FREED, LOST, Site
 from bufferkit_passes.planning.places import Anchor, Places
-from bufferkit_passes.planning.polynomials import Algebra, Polynomial, atoms_under
+from bufferkit_passes.planning.polynomials import Algebra, Polynomial, leaves_under
 
 _MOST_SLOTS = 8
 
@@ -46,7 +46,7 @@ def _outermost_anchor(
     places: Places, sites: list[Site], extents: list[Polynomial], before: int
 ) -> Anchor | None:
     """Outside as many loops as the extents allow, covering all `sites`, and no later than `before`."""
-    leaves = [atom for atom in atoms_under(extents) if atom.operator == "leaf"]
+    leaves = leaves_under(extents)
     chosen = None
     for anchor in places.anchors(sites[0].step):
         if not all(map(anchor.can_see, leaves)):

@@ -38,8 +38,13 @@ def script() -> NoReturn:
     """As `main`, for a process that does nothing else and so can skip what only costs time."""
 
     def run() -> int:
-        from bufferkit_passes.bindings import skip_dialect_classes
-
+        # The bindings import NumPy, if they can, for builders that no pass uses. That is over half
+        # of their start-up, so it is hidden from them, and imported by the passes that need it.
+        sys.modules["numpy"] = None  # type: ignore[assignment]
+        try:
+            from bufferkit_passes.bindings import skip_dialect_classes
+        finally:
+            del sys.modules["numpy"]
         skip_dialect_classes()
         return _run(sys.argv[1:])
 

@@ -1,0 +1,1 @@
+"""Where a program's memory goes, and why: one report, shown as text, JSON or a picture."""
