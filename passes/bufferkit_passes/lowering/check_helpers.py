@@ -212,7 +212,8 @@ class CheckHelpers:
 
     def retire(self, buffer: ir.Value, site: int) -> None:
         def define(text: _Text) -> str:
-            text.lines.append(self._editor.runtime_call("retire", *text.whole_span(), "%site"))
+            operands = ("%handle", *text.whole_span(), "%site")
+            text.lines.append(self._editor.runtime_call("retire", *operands))
             return text.function(["%site"])
 
         self._call("retire", define, buffer, site)

@@ -192,13 +192,16 @@ func.func @bufferkit_rt_leave_scope(%mark: i64, %site: i64, %state: i64) {
   return
 }
 
-// Ends the life of each planned buffer that has a byte in [low, high).
-func.func @bufferkit_rt_retire(%low: i64, %high: i64, %site: i64, %state: i64) {
+// Ends the life of each planned buffer that has a byte in [low, high) and is newer than the arena.
+// That may be a callee's frame, itself a planned buffer, which lives on.
+func.func @bufferkit_rt_retire(%arena: i64, %low: i64, %high: i64, %site: i64, %state: i64) {
   %head = address %state.PLANNED_RECORDS
   cf.br ^test(%head : i64)
 ^test(%link: i64):
   %handle = get %link.ZERO
-  %more = arith.cmpi ne, %handle, %ZERO : i64
+  %any = arith.cmpi ne, %handle, %ZERO : i64
+  %newer = arith.cmpi ne, %handle, %arena : i64
+  %more = arith.andi %any, %newer : i1
   cf.cond_br %more, ^compare, ^done
 ^compare:
   %record = func.call @record_of(%handle, %site, %state) : (i64, i64, i64) -> i64
