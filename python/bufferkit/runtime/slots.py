@@ -65,7 +65,10 @@ class Slot:
         self._layout: tuple[list[int], int] | None = None
         if self.is_buffer and not has_identity_layout(held):
             self._layout = held.get_strides_and_offset()
-        self._static_fields = (0, *self.shape, *_row_major_strides(self.shape))
+        # The shape that was last accepted, and the offset, sizes and strides that describe it.
+        self._recent: tuple[object, Sequence[int]] = (None, ())
+        is_builtin = self.dtype.isbuiltin == 1
+        self._typestr = self.dtype.str if is_builtin else f"u{self.dtype.itemsize}"
 
     def error(self, problem: str) -> Error:
         return Error(f"{self.label} {problem}", self.location)
@@ -100,16 +103,16 @@ class Slot:
 
     def store(self, frame: Any, value: object, *, copy: bool = False) -> Array:
         """Describe `value` in the frame. Returns the array that must outlive the call."""
+        shape, fields = self._recent
         if (
             type(value) is np.ndarray
-            and value.shape == self.shape
+            and value.shape == shape
             and value.dtype is self.dtype
             and value.flags.c_contiguous
             and value.flags.aligned
-            and self.is_buffer
-            and not (copy or self._layout)
+            and not copy
         ):
-            self._words.pack_into(frame, self.offset, 0, address_of(value), *self._static_fields)
+            self._words.pack_into(frame, self.offset, 0, address_of(value), *fields)
             return value
         array = self.checked(value)
         if self._layout:
@@ -117,8 +120,9 @@ class Slot:
         if copy or not is_plain(array):
             array = plain_copy(array)
         if self.is_buffer:
-            fields = (0, address_of(array), 0, *array.shape, *_row_major_strides(array.shape))
-            self._words.pack_into(frame, self.offset, *fields)
+            fields = (0, *array.shape, *_row_major_strides(array.shape))
+            self._words.pack_into(frame, self.offset, 0, address_of(array), *fields)
+            self._recent = array.shape, fields
         else:
             frame[self.offset : self.offset + array.itemsize] = array.tobytes()
         return array
@@ -158,12 +162,11 @@ class Slot:
         _, aligned, offset, *rest = self._words.unpack_from(frame, self.offset)
         dtype, rank = self.dtype, len(self.shape)
         size = dtype.itemsize
-        is_builtin = dtype.isbuiltin == 1
         interface = {
             "data": (aligned + offset * size, False),
             "shape": tuple(rest[:rank]),
             "strides": tuple([step * size for step in rest[rank:]]) if self._layout else None,
-            "typestr": dtype.str if is_builtin else f"u{size}",
+            "typestr": self._typestr,
             "version": 3,
         }
         if block is None:
@@ -172,4 +175,4 @@ class Slot:
             array = np.array(loan, order="C")
         else:
             array = np.asarray(_Allocation(raw_block(block), interface))
-        return array if is_builtin else array.view(dtype)
+        return array if array.dtype is dtype else array.view(dtype)
