@@ -88,5 +88,5 @@ def drop_the_guards(patch):
 def test_a_broken_pass_is_caught(sabotage, programs, check, monkeypatch):
     sabotage(monkeypatch)
     search = settings(max_examples=400, phases=[Phase.generate], report_multiple_bugs=False)
-    with pytest.raises((AssertionError, bk.Error), match=r"assert|leak|after free|given up"):
+    with pytest.raises((AssertionError, bk.Error), match=r"assert|leak|after free|read-only"):
         search(given(programs)(check))()
