@@ -85,3 +85,19 @@ def test_different_dynamic_extents_are_not_taken_for_equal():
     for rows in [(3, 1), (0, 2), (2, 0)]:
         a, b = (np.full((n, 4096), -2, np.float32) for n in rows)
         np.testing.assert_array_equal(program(a, b), np.concatenate([-a, abs(b)]))
+
+
+@pytest.mark.newer_upstream
+def test_a_copy_of_a_buffer_keeps_its_old_values():
+    module = bk.parse("""
+    !row = tensor<8xf32>
+    func.func @main(%buffer: memref<8xf32>, %i: index, %new: f32) -> !row {
+      %e = tensor.empty() : !row
+      %t = bufferization.to_tensor %buffer restrict : memref<8xf32> to !row
+      %old = linalg.copy ins(%t : !row) outs(%e : !row) -> !row
+      %twice = linalg.add ins(%old, %old : !row, !row) outs(%e : !row) -> !row
+      memref.store %new, %buffer[%i] : memref<8xf32>
+      %thrice = linalg.add ins(%old, %twice : !row, !row) outs(%e : !row) -> !row
+      return %thrice : !row
+    }""")
+    assert bk.compile(module, check=True)(np.ones(8, np.float32), 0, 9.0).tolist() == [3] * 8

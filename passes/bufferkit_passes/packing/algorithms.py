@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 from bufferkit_passes.packing import heuristics
 from bufferkit_passes.packing.budget import Budget
@@ -17,6 +17,8 @@ from bufferkit_passes.packing.search import MAX_CONFLICTS, Search
 _SPARE_PLACEMENTS = 4_000
 # Shrinking a plan that already fits gets this share of the steps, unless asked for by name.
 _SHARE_FOR_SHRINKING = 0.02
+# When the first packings miss a capacity by this factor, further ones hardly ever meet it.
+_BEYOND_HEURISTICS = 1.1
 
 
 @dataclass
@@ -87,7 +89,14 @@ def _searched(
 
 
 def auto(problem: Problem, capacity: int | None, budget: Budget) -> Packing:
-    best = _best(problem, heuristics.portfolio(problem), capacity, budget)
+    trials = heuristics.portfolio(problem)
+    best = _best(problem, islice(trials, 2), capacity, budget)
+    if capacity is not None and best.height > _BEYOND_HEURISTICS * capacity:
+        best = _searched(problem, best, capacity, budget, exact=False)
+        if best.fits(capacity):
+            return best
+    bound, best = best.bound, _best(problem, chain([best.offsets], trials), capacity, budget)
+    best.bound = bound
     if best.fits(capacity) and not best.close_enough(capacity, budget.tolerance):
         climb = islice(heuristics.hill_climb(problem, best.offsets), 1 + 20_000 // problem.count)
         best = min(best, _best(problem, climb, capacity, budget), key=lambda found: found.height)

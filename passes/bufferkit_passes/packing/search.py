@@ -123,7 +123,8 @@ class _Part:
     def _advance(self, capacity: int, steps: int, restart: bool) -> int:
         state = self.state
         work = state.counters[kernel.WORK] + steps * len(state.members) // 2
-        if not self.compiled and work > _INTERPRETED_WORK:
+        is_loaded = _compiled_search.cache_info().currsize  # Both ways give the same plan.
+        if not self.compiled and (is_loaded or work > _INTERPRETED_WORK):
             import numpy as np
 
             self.state = state = kernel.State(*(np.array(vector, np.int64) for vector in state))

@@ -218,7 +218,8 @@ class FunctionReader:
                 if maker is None or maker.name != "arith.constant":
                     raise NotUnderstood
         node, shapes = self.structured.read(op, operands)
-        if (value := plain_value(node)) is not None:
+        # A copy of an outside tensor may be a snapshot of a buffer that is written later.
+        if (value := plain_value(node)) is not None and not isinstance(value.base, Outside):
             self._define(results[0], value, shapes[0])
             return
         self.segment.graph.nodes.append(node)

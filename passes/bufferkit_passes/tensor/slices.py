@@ -11,6 +11,7 @@ from bufferkit_passes.tensor.graph import Assemble, Compute, Graph, Node, Use, r
 from bufferkit_passes.tensor.rewriting import SizedPass
 from bufferkit_passes.tensor.values import (
     Box,
+    Outside,
     Result,
     Slice,
     Value,
@@ -100,6 +101,8 @@ def _split(
         piece_at = {box: piece for piece, box in node.pieces}
         boxes = [Box.along(result.shape, *range_) for range_ in ranges]
         values = [piece_at[box] for box in boxes if box in piece_at]
+        if any(use.node is None for use in uses[result]):  # An output must stay a copy.
+            values = [value for value in values if not isinstance(value.base, Outside)]
     elif isinstance(node, Compute) and _disjoint(ranges):
         parts = _computed_apart(node, ranges)
         values = [part.results[0] for part in parts or ()]

@@ -19,6 +19,7 @@ from bufferkit_passes.tensor.selection import Selection
 
 # The peak may stay this far above the lowest possible, for the sake of larger tiles.
 _SLACK = 1.03
+_SLACK_FOR_STRIPES = 1.12  # Each further stripe is more code.
 # Each round must bring the peak down to this share of what it was,
 _ROUNDS = (0.98, 0.93, 0.93)
 # and what takes more code, or a gamble, to this share of what plain loops reach.
@@ -108,7 +109,8 @@ class TileAtPeak(GraphPass):
                 outcome.without_nesting = plain if lowest < plain else math.inf
             if lowest > share * outcome.peak:
                 break
-            limit = min(max(lowest * _SLACK, enough), (lowest + outcome.peak) / 2)
+            slack = _SLACK_FOR_STRIPES if selections[0].may_stripe else _SLACK
+            limit = min(max(lowest * slack, enough), (lowest + outcome.peak) / 2)
             cuts = [(s.memory.graph, candidate) for s in selections for candidate in s.cut(limit)]
             earlier, selections = selections, _selections(graphs)
             if _peak(selections) >= outcome.peak:
