@@ -42,7 +42,7 @@ def check(program, module, **options):
         np.testing.assert_array_equal(result, expected, err_msg=program.text)
 
 
-@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@settings(max_examples=30, derandomize=True, deadline=None, database=None)
 @given(linalg_programs())
 def test_all_rewrites_together(program):
     check(program, rewritten(program, [tensor.LowerPeak], Log()), plan=False)

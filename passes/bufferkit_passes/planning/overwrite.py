@@ -16,15 +16,20 @@ from bufferkit_passes.editing import attributes_of
 from bufferkit_passes.passes import Log, Pass
 
 _RESHAPES = ("memref.collapse_shape", "memref.expand_shape")
-_SAME_MAPS = frozenset(
+_SAME_MAPS = {
     f"linalg.{name}"
-    for name in "map copy add sub mul div max min exp log abs negf sqrt rsqrt tanh erf".split()  # noqa: SIM905
-)
+    for name in (
+        *("map", "copy", "add", "sub", "mul", "div", "max", "min"),
+        *("exp", "log", "abs", "negf", "sqrt", "rsqrt", "tanh", "erf"),
+    )
+}
 
 
 def _aligned_operands(op: ir.Operation) -> list[bool] | None:
-    """For an op that writes each element of its one output once without reading it: whether each
-    input is read at the very place that is being written."""
+    """Whether each input is read at the very place that is being written.
+
+    None unless the op writes each element of its one output once, without reading it.
+    """
     if op.name in _SAME_MAPS:
         inputs = len(op.operands) - 1
         aligned = [True] * inputs

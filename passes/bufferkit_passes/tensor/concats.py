@@ -41,37 +41,35 @@ def _chain_after(concat: Assemble, axis: int, uses: dict[Value, list[Use]]) -> _
         node, loop = link
         if (following := axis_of(node, 0, loop)) is None:
             assert isinstance(node, Compute)
-            shortest = min(volume([box.sizes[concat_axis(concat)]]) for _, box in concat.pieces)
+            shortest = min(volume([box.sizes[_axis_of_concat(concat)]]) for _, box in concat.pieces)
             is_efficient = volume([node.extents[loop]]) <= shortest * most_efficient_pieces(*link)
             if node.is_contraction() and can_accumulate_along(node, loop) and is_efficient:
                 return chain
             break
         value, axis = node.results[0], following
-    first = chain[0][0] if chain else None
-    is_transpose = isinstance(first, Compute) and first.is_copy()
-    return (
-        chain[:1]
-        if is_transpose and first and first.results[0].nbytes == concat.results[0].nbytes
-        else []
-    )
+    if chain and isinstance(first := chain[0][0], Compute) and first.is_copy():
+        return chain[:1] if first.results[0].nbytes == concat.results[0].nbytes else []
+    return []
 
 
-def concat_axis(concat: Assemble) -> int:
+def _axis_of_concat(concat: Assemble) -> int:
     return next(axis for axis, offset in enumerate(concat.pieces[-1][1].offsets) if offset != 0)
 
 
 def _distributed(concat: Assemble, chain: _Chain) -> list[Node]:
-    axis, (last, last_loop) = concat_axis(concat), chain[-1]
+    axis, (last, last_loop) = _axis_of_concat(concat), chain[-1]
     result_axis, result = axis_of(last, 0, last_loop), last.results[0]
     nodes: list[Node] = []
     pieces: list[tuple[Value, Box]] = []
+    parts: dict[Value, Value] = {}
+
+    def take(value: Value, axis: int, start: Extent, size: Extent) -> Value:
+        return parts.get(value) or sliced_along(value, axis, start, size)
+
     for piece, box in concat.pieces:
         start, size = box.offsets[axis], box.sizes[axis]
-        parts: dict[Value, Value] = {concat.results[0]: piece}
-
-        def take(value: Value, *range_: Extent, parts: dict[Value, Value] = parts) -> Value:
-            return parts.get(value) or sliced_along(value, *range_)  # type: ignore[arg-type]
-
+        parts.clear()
+        parts[concat.results[0]] = piece
         for node, loop in chain:
             part = part_of(node, loop, start, size, take)
             if not (plain := isinstance(part, Compute) and plain_value(part)):
@@ -109,7 +107,7 @@ class SplitConcats(SizedPass):
         moved: dict[Node, list[Node]] = {}  # what runs in place of each node
         splits = 0
         for concat in concats:
-            chain = [] if concat in moved else _chain_after(concat, concat_axis(concat), uses)
+            chain = [] if concat in moved else _chain_after(concat, _axis_of_concat(concat), uses)
             if chain and not any(node in moved for node, _ in chain):
                 moved |= {concat: [], **{node: [] for node, _ in chain}}
                 moved[chain[-1][0]] = _distributed(concat, chain)

@@ -47,11 +47,11 @@ def extent_of(node: Node, loop: int) -> Extent:
     return node.extents[loop] if isinstance(node, Compute) else node.results[0].shape[loop]
 
 
-def loop_of(node: Node, result: Value, axis: int) -> int | None:
+def loop_of(node: Node, result: Result, axis: int) -> int | None:
     """The loop whose parts make the parts of `result` along `axis`, and of all other results."""
     if not isinstance(node, Compute):
         return axis if isinstance(node, Assemble) else None
-    loop = node.writes[node.results.index(result)].loops[axis]  # type: ignore[arg-type]
+    loop = node.writes[node.results.index(result)].loops[axis]
     return loop if len(node.writes) == 1 or node.is_parallel(loop) else None
 
 

@@ -38,8 +38,10 @@ from bufferkit_passes.tensor.values import (
 
 _PURE = ("arith.", "math.", "index.", "tensor.", "affine.apply", "affine.min", "affine.max")
 # Ops whose blocks run their ops in order. Others' blocks are only searched for uses.
-_SEQUENTIAL = ("func.func", "scf.for", "scf.if", "scf.while", "scf.execute_region")
-_SEQUENTIAL += ("scf.index_switch", "affine.for", "affine.if")  # type: ignore[assignment]
+_SEQUENTIAL = {
+    *("func.func", "affine.for", "affine.if"),
+    *("scf.for", "scf.if", "scf.while", "scf.execute_region", "scf.index_switch"),
+}
 
 
 @dataclass(eq=False)

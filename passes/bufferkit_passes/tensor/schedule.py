@@ -11,8 +11,7 @@ from bufferkit_passes.tensor.values import Result, Value
 
 
 class _DepthFirst:
-    """Runs an op when it is demanded, its longest chain of operands first, or as soon as it frees
-    at least as much as it allocates."""
+    """Runs an op on demand, its deepest operands first, or as soon as it frees what it takes."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph

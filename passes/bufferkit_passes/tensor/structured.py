@@ -17,10 +17,10 @@ from bufferkit_passes.tensor.values import INDEX, Iota, Scalar, Splat, Value
 from bufferkit_passes.upstream import run_passes
 
 # Any other attribute is the user's own, and the op is left alone so that it keeps it.
-_KNOWN_ATTRIBUTES = frozenset(
-    "operandSegmentSizes indexing_maps iterator_types linalg.memoized_indexing_maps strides "  # noqa: SIM905
-    "dilations cast permutation dimensions fun kind".split()
-)
+_KNOWN_ATTRIBUTES = {
+    *("operandSegmentSizes", "indexing_maps", "iterator_types", "linalg.memoized_indexing_maps"),
+    *("strides", "dilations", "cast", "permutation", "dimensions", "fun", "kind"),
+}
 _PURE = ("arith.", "math.", "index.", "complex.", "affine.apply", "affine.min", "affine.max")
 _BY_AXES = ("linalg.map", "linalg.reduce", "linalg.broadcast", "linalg.transpose")
 _IOTA = Iota()
