@@ -24,7 +24,8 @@ from bufferkit_passes.upstream import run_passes
 def wide_concatenation(count):
     whole, part = f"tensor<{count * 16}xf32>", "tensor<16xf32>"
     inserts = "".join(
-        f"%t{i + 1} = tensor.insert_slice %part into %t{i}[{i * 16}] [16] [1] : {part} into {whole}\n"
+        f"%t{i + 1} = tensor.insert_slice %part into %t{i}[{i * 16}] [16] [1]"
+        f" : {part} into {whole}\n"
         for i in range(count)
     )
     return (

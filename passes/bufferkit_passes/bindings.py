@@ -62,7 +62,7 @@ def skip_dialect_classes() -> None:
 
 def affine_parts(expression: ir.AffineExpr) -> tuple[str, tuple[Any, ...]]:
     """An affine expression's kind, by the name of its `arith` op if it has one, and its parts."""
-    kinds = {
+    kinds: dict[str, tuple[Any, ...]] = {
         "constant": (ir.AffineConstantExpr, "value"),
         "dimension": (ir.AffineDimExpr, "position"),
         "symbol": (ir.AffineSymbolExpr, "position"),

@@ -65,3 +65,14 @@ def is_within(value: ir.Value, op: ir.Operation) -> bool:
     while around is not None and around != op:
         around = around.parent
     return around is not None
+
+
+def terminator(block: ir.Block) -> ir.Operation:
+    operations = block.operations
+    return operations[len(operations) - 1].operation
+
+
+def exits(region: ir.Region) -> list[ir.Operation]:
+    """The terminators that leave `region`."""
+    ends = (terminator(block) for block in region.blocks)
+    return [op for op in ends if not len(op.successors)]

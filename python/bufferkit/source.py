@@ -62,8 +62,8 @@ def parse_bytes(data: bytes, name: str, context: ir.Context, *, is_file: bool = 
         if is_text:
             _check_encoding(data, name)
             raise
-        message = f"cannot read this bytecode, which may be cut short or from another LLVM version: {error.message}"
-        raise Error(message, SourceLocation(name)) from None
+        message = "cannot read this bytecode, which may be cut short or from another LLVM version"
+        raise Error(f"{message}: {error.message}", SourceLocation(name)) from None
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:

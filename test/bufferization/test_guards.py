@@ -36,7 +36,8 @@ func.func private @through(%v: i64) -> ({T}, {T}) {{
 SHARING = {
     "twin results through a wrapper": f"%a, %b = call @through(%five) : (i64) -> ({T}, {T})",
     "a loop yields one tensor twice": f"""
-        %a, %b = scf.for %i = %c0 to %c2 step %c1 iter_args(%x = %start, %y = %start) -> ({T}, {T}) {{
+        %a, %b = scf.for %i = %c0 to %c2 step %c1
+            iter_args(%x = %start, %y = %start) -> ({T}, {T}) {{
           %z = tensor.splat %five : {T}
           scf.yield %z, %z : {T}, {T}
         }}""",

@@ -63,7 +63,8 @@ class BufferWriter(Writer):
     def element(self, buffer, type_):
         if type_ == UNRANKED:
             buffer, type_ = self.let(f"memref.cast {buffer} : {UNRANKED} to {WHOLE}", WHOLE), WHOLE
-        return f"{buffer}[{self.constant(3 if type_ == WHOLE else self.random.randrange(4))}] : {type_}"
+        index = self.constant(3 if type_ == WHOLE else self.random.randrange(4))
+        return f"{buffer}[{index}] : {type_}"
 
     def observe(self, buffer, type_):
         self.mix(self.let(f"memref.load {self.element(buffer, type_)}"))

@@ -147,7 +147,10 @@ def test_a_pool_that_is_too_small_names_the_shortfall_and_the_buffers():
 
 
 def test_an_allocation_chooses_its_pool():
-    text = 'func.func @main() { %a = memref.alloc() {bufferkit.pools = ["dram"]} : memref<4xf32>\nreturn }'
+    text = """func.func @main() {
+      %a = memref.alloc() {bufferkit.pools = ["dram"]} : memref<4xf32>
+      return
+    }"""
     assert list(pools_of(after(text, "--plan-memory=pools=sram:1KiB,dram"))) == ["dram"]
 
 
@@ -184,7 +187,8 @@ def test_temporaries_lodge_in_a_result_that_is_computed_later():
                 memref.copy %t, %io : {D} to {D}
                 memref.dealloc %t : {D}""",
                 depth=3,
-                start=f"%one = memref.load %io[%c0] : {D}\n%size = arith.index_cast %one : i64 to index",
+                start=f"%one = memref.load %io[%c0] : {D}\n"
+                "%size = arith.index_cast %one : i64 to index",
             ),
             2**8,
         ),

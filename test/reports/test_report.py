@@ -117,7 +117,8 @@ def test_hovering_in_a_browser_shows_hostile_names_as_text(tmp_path):
     hover = """<script>
       const box = document.querySelector("rect");
       box.dispatchEvent(new MouseEvent("mousemove", {bubbles: true}));
-      document.body.dataset.seen = [document.images.length, tip.hidden, box.getBoundingClientRect().width > 9];
+      const drawn = box.getBoundingClientRect().width > 9;
+      document.body.dataset.seen = [document.images.length, tip.hidden, drawn];
     </script>"""
     (page := tmp_path / "page.html").write_text(bk.report(bk.parse(text)).to_html() + hover)
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking "

@@ -42,7 +42,6 @@ def returned_arguments(flow: Flow) -> dict[int, int]:
 def _link_results(call: Call) -> None:
     """Give a call's results what the callee's have, with its arguments replaced by the call's."""
     for index, result in call.results.items():
-        assert result.value is not None
         if call.callee is None:
             result.traits |= FRESH | (0 if has_identity_layout(result.value.type) else PART)
             result.releases = _MALLOC

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 from bufferkit_passes import ops
 from bufferkit_passes.analysis.flow import (
     FIRST_ARGUMENT,
@@ -20,7 +22,7 @@ from bufferkit_passes.analysis.steps import StepReader, is_buffer, undeclared
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.graphs import post_order
 from bufferkit_passes.locations import error_at
-from bufferkit_passes.traversal import Nested, run_nested
+from bufferkit_passes.traversal import Nested, run_nested, terminator
 
 
 def read_flow(function: ir.Operation, surroundings: Surroundings) -> Flow:
@@ -39,7 +41,7 @@ def read_flow(function: ir.Operation, surroundings: Surroundings) -> Flow:
 
 def reverse_post_order(entry: ir.Block) -> list[ir.Block]:
     def successors(block: ir.Block) -> list[ir.Block]:
-        return [*block.operations[-1].operation.successors] if len(block.operations) else []
+        return [*terminator(block).successors] if len(block.operations) else []
 
     # Visiting the last successor first leaves the blocks in the order that people write them.
     return post_order([entry], lambda block: successors(block)[::-1], set())[::-1]
@@ -151,7 +153,7 @@ class _ControlReader(StepReader):
             if not body:
                 continue
             node.first_op = body[0]
-            for op, following in zip(body, body[1:], strict=False):
+            for op, following in itertools.pairwise(body):
                 if len(op.regions):
                     yield self.read_region_op(node, graph, op, following)
                 else:
@@ -307,7 +309,6 @@ class _ControlReader(StepReader):
 
     def define_region_arguments(self, entry: Node, graph: Graph) -> None:
         """Buffers that an op hands to its own region are borrowed from it."""
-        assert entry.block is not None
         for value in [*entry.block.arguments]:
             if is_buffer(value.type):
                 if not graph.is_scope:

@@ -8,6 +8,8 @@ inside it does not depend on how much is live around it.
     scf.for    entry -> head(carried) -> body -> head;  head -> exit
     scf.while  entry -> before(arguments) -> head(forwarded) -> after -> before;  head -> exit
 
+Fields that hold IR are None where they do not apply, such as the block of a junction.
+
 Positions number steps and nodes so that a definition comes before everything that it dominates.
 """
 
@@ -41,10 +43,10 @@ class Alias(NamedTuple):
 class Variable:
     """An SSA buffer with all its views, or a stand-in: a token, pointer or tensor for one."""
 
-    value: ir.Value | None
+    value: ir.Value
     position: int  # of its definition
     number: int  # unique and increasing, so that results never depend on hash order
-    op: ir.Operation | None = None  # None for a parameter
+    op: ir.Operation = None  # None for a parameter
     last: int = 0  # the last position at which it is live
     traits: int = 0
     releases: frozenset[str] = frozenset()  # the ops that free the allocations it may be
@@ -74,7 +76,7 @@ class Kind(Enum):
 class Step:
     kind: Kind
     op: ir.Operation
-    following: ir.Operation | None  # the next op of the block
+    following: ir.Operation  # the next op of the block
     position: int
     uses: list[Variable]
     defines: list[Variable] = field(default_factory=list)
@@ -97,7 +99,7 @@ class Call:
 class Edge:
     source: Node
     target: Node
-    op: ir.Operation | None = None  # the op whose operands it forwards
+    op: ir.Operation = None  # the op whose operands it forwards
     first_operand: int = 0
     successor: int = 0
     arguments: dict[int, Alias] = field(default_factory=dict)
@@ -107,14 +109,14 @@ class Edge:
 class Node:
     """A block, or a junction: a point that has no place for code, such as a loop's head."""
 
-    block: ir.Block | None = None
+    block: ir.Block = None
     is_merge: bool = False  # its edges forward values, or there may be several
     receivers: list[list[ir.Value]] = field(default_factory=list)  # the names of its parameters
-    receiving_block: ir.Block | None = None
+    receiving_block: ir.Block = None
     receives_results: bool = False
-    empty_region: ir.Region | None = None  # a missing else, which gets a block if it needs code
+    empty_region: ir.Region = None  # a missing else, which gets a block if it needs code
     parameters: dict[int, Variable] = field(default_factory=dict)
-    first_op: ir.Operation | None = None
+    first_op: ir.Operation = None
     steps: list[Step] = field(default_factory=list)
     edges: list[Edge] = field(default_factory=list)
     incoming: list[Edge] = field(default_factory=list)

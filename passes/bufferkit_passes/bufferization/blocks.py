@@ -14,9 +14,9 @@ from bufferkit_passes import editing, ops
 from bufferkit_passes.analysis.control import reverse_post_order
 from bufferkit_passes.bindings import NEWER_UPSTREAM, ir
 from bufferkit_passes.bufferization.copies import as_buffer, as_tensor, copy_before
-from bufferkit_passes.bufferization.tensor_aliases import exits, terminator
 from bufferkit_passes.editing import Builder
 from bufferkit_passes.passes import Log
+from bufferkit_passes.traversal import exits, terminator
 
 
 def _merge_exits(region: ir.Region) -> None:

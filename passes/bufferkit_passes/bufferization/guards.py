@@ -13,15 +13,9 @@ from bufferkit_passes.analysis.steps import is_tensor
 from bufferkit_passes.bindings import defining_op, ir
 from bufferkit_passes.bufferization.copies import copy_before, copy_onto_itself, copy_result
 from bufferkit_passes.bufferization.switches import switch_to_ifs
-from bufferkit_passes.bufferization.tensor_aliases import (
-    TensorAliases,
-    destinations,
-    exits,
-    tensors,
-    terminator,
-)
+from bufferkit_passes.bufferization.tensor_aliases import TensorAliases, destinations, tensors
 from bufferkit_passes.passes import Log
-from bufferkit_passes.traversal import all_ops, is_within
+from bufferkit_passes.traversal import all_ops, exits, is_within, terminator
 
 _GUARDED = ("func.call", "scf.for", "scf.while", "scf.index_switch")
 _CONSTANT = "it may be a constant or shared with another result, and is written later"

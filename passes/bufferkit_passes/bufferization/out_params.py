@@ -7,9 +7,9 @@ from collections.abc import Collection
 from bufferkit_passes import editing
 from bufferkit_passes.analysis.sizes import DYNAMIC, dense_type, has_identity_layout
 from bufferkit_passes.bindings import defining_op, ir
-from bufferkit_passes.bufferization.tensor_aliases import exits
 from bufferkit_passes.editing import Builder
 from bufferkit_passes.passes import Log
+from bufferkit_passes.traversal import exits
 
 OUT_PARAM = "bufferize.result"
 _RESHAPES = ("memref.cast", "memref.expand_shape", "memref.collapse_shape")

@@ -9,7 +9,7 @@ from bufferkit_passes.editing import Builder
 
 def switch_to_ifs(switch: ir.Operation) -> None:
     """The tests form a balanced tree, so that many cases do not nest deeply."""
-    default, *regions = [*switch.regions]
+    default, *regions = list(switch.regions)
     cases = list(zip(switch.attributes["cases"], regions, strict=True))
     builder, selector = Builder(switch, switch.location), switch.operands[0]
     types = [result.type for result in switch.results]

@@ -10,6 +10,7 @@ from bufferkit_passes.analysis.steps import is_tensor
 from bufferkit_passes.analysis.writes import written_operands
 from bufferkit_passes.bindings import TO_BUFFER, defining_op, ir
 from bufferkit_passes.graphs import post_order
+from bufferkit_passes.traversal import exits, terminator
 
 _VIEWS = frozenset(
     f"tensor.{name}"
@@ -24,10 +25,6 @@ def tensors(values: Iterable[ir.Value]) -> list[ir.Value]:
     return [value for value in values if is_tensor(value.type)]
 
 
-def terminator(block: ir.Block) -> ir.Operation:
-    return block.operations[-1].operation
-
-
 def destinations(op: ir.Operation) -> list[ir.Value]:
     """The tensors that `op` overwrites if it bufferizes in place, in the order of its results."""
     name = op.name
@@ -38,12 +35,6 @@ def destinations(op: ir.Operation) -> list[ir.Value]:
     if name == "scf.forall" or (name == TO_BUFFER and "read_only" not in op.attributes):
         return tensors([*op.operands])
     return []
-
-
-def exits(region: ir.Region) -> list[ir.Operation]:
-    """The terminators that leave `region`."""
-    ends = (terminator(block) for block in region.blocks)
-    return [op for op in ends if not len(op.successors)]
 
 
 class TensorAliases:

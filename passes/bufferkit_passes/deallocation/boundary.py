@@ -53,7 +53,7 @@ def check_public_calls(program: Program, solver: Solver, *, direct_too: bool) ->
         for edge in flow.graph.exit.incoming:
             for action in solver.decisions.actions.get(edge, ()):
                 if isinstance(action, Clone):
-                    cloned |= edge.arguments[action.index].variable.traits
+                    cloned |= edge.arguments[action.parameter].variable.traits
         aliasing = cloned >= FIRST_ARGUMENT or cloned & SHARED or (cloned and len(flow.results) > 1)
         for caller, step in _public_calls(flow, indirect, direct_too=direct_too):
             assert step.call is not None

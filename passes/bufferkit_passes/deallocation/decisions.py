@@ -15,9 +15,9 @@ class Free(NamedTuple):
 
 
 class Clone(NamedTuple):
-    """Pass a copy for parameter `index` of the edge, unless the value is owned already."""
+    """Pass a copy for this parameter of the edge, unless the value is owned already."""
 
-    index: int
+    parameter: int
     unless: Condition
 
 

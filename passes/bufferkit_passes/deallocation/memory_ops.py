@@ -15,7 +15,6 @@ from bufferkit_passes.editing import Builder, segments, slice_attributes
 
 def free(builder: Builder, variable: Variable) -> None:
     buffer = variable.value
-    assert buffer is not None
     type_ = buffer.type
     if variable.traits & PART and isinstance(type_, ir.MemRefType) and strides_and_offset(type_):
         base = ir.MemRefType.get([], type_.element_type, memory_space=type_.memory_space)

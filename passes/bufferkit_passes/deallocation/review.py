@@ -39,16 +39,16 @@ def check(decisions: Decisions, needed: list[Condition]) -> None:
     for condition in needed:
         variable = condition.variable
         if condition.operator == "address" and variable and variable.traits & SHIFTED:
-            assert variable.op is not None
             reason = "this result may be a memref.view of it, whose address does not identify it"
             raise refusal(variable.op, variable, reason)
     for site, actions in decisions.actions.items():
         for action in actions:
             if isinstance(action, Free) and len(action.variable.releases) > 1:
+                kinds = " or ".join(sorted(action.variable.releases))
                 raise error_at(
                     _op_at(site),
-                    f"a buffer that dies here may need {' or '.join(sorted(action.variable.releases))}"
-                    "; keep the kinds of allocation apart, or copy one into the other",
+                    f"a buffer that dies here may need {kinds}; keep the kinds of allocation "
+                    "apart, or copy one into the other",
                 )
 
 
@@ -72,7 +72,7 @@ def account(decisions: Decisions, needed: list[Condition], log: Log) -> Counter[
             elif isinstance(action, Clone) and action.unless.simplest() is not TRUE:
                 assert isinstance(site, Edge)
                 counts["clones"] += 1
-                why = _why_cloned(site, site.arguments[action.index].variable)
+                why = _why_cloned(site, site.arguments[action.parameter].variable)
                 log.remark("clone", _op_at(site).location, why)
             elif isinstance(action, Condition) and action.needed and action.operator == "same":
                 counts["address comparisons"] += 1

@@ -10,7 +10,7 @@ from bufferkit_passes.analysis.flow import Edge, Flow, Graph, Kind, Node, Step, 
 from bufferkit_passes.bindings import defining_op, ir
 from bufferkit_passes.deallocation.actions import ActionWriter
 from bufferkit_passes.deallocation.conditions import FALSE, Condition
-from bufferkit_passes.deallocation.decisions import Action, Decisions, Site
+from bufferkit_passes.deallocation.decisions import Action, Clone, Decisions, Site
 from bufferkit_passes.editing import Builder
 from bufferkit_passes.traversal import Nested, run_nested
 
@@ -22,7 +22,7 @@ def _type_of(slot: Condition) -> ir.Type:
 def _has_effect(action: Action) -> bool:
     if isinstance(action, Condition):
         return action.needed
-    return action[1].simplest() is not FALSE or isinstance(action[0], int)
+    return isinstance(action, Clone) or action.when.simplest() is not FALSE
 
 
 class Rewriter:

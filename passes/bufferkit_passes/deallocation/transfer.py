@@ -47,7 +47,6 @@ def refusal(op: ir.Operation, owner: Variable, reason: str) -> Error:
 
 
 def cannot_follow(edge: Edge, ghost: Variable, holdings: Holdings) -> Error:
-    assert edge.op is not None
     stored = any(v.stand_in and v.value is None and not v.node for v in holdings.borrowers[ghost])
     what = "it is stored in another buffer that" if stored else "a token or pointer for it"
     return refusal(edge.op, ghost, f"{what} outlives this '{edge.op.name}'")
@@ -80,7 +79,7 @@ class Transfer:
         self._inert: set[Flow] = set()
 
     def is_inert(self, graph: Graph) -> bool:
-        """Whether nothing in it allocates or frees. A person would then free after it, not in it."""
+        """Whether nothing in it allocates or frees, so that a free may as well come after it."""
         return not graph.matters and all(
             call.callee is None or call.callee in self._inert for call in graph.calls.values()
         )

@@ -89,7 +89,7 @@ class ElideCopies(Pass):
                 s.op for flow in program.flows for s, _ in flow.steps if solver.verdicts.get(s)
             ]
             for copy in elided:
-                source, target = [*copy.operands]
+                source, target = copy.operands
                 same = editing.Builder(copy, copy.location).cast(source, target.type)
                 copy.erase()
                 editing.replace(target.owner.operation, [same])

@@ -103,7 +103,7 @@ class Extents:
     def _trace_all(self, values: list[ir.Value]) -> Nested[list[Polynomial]]:
         found = []
         for value in values:
-            found.append((yield self._trace(value)))  # noqa: PERF401
+            found.append((yield self._trace(value)))
         return found
 
     def _number(self, value: ir.Value) -> Nested[Polynomial | None]:
@@ -243,7 +243,7 @@ class Extents:
         )
         self._known |= {(names[index], axis): choices[0] for names in node.receivers if loops}
         for value in others:
-            choices.append((yield self._trace(value, axis)))  # noqa: PERF401
+            choices.append((yield self._trace(value, axis)))
         if not loops or len(set(choices)) == 1:
             found = self._one_of(buffer, axis, choices)
             around = node.receivers[-1][index].owner.operation if node.receives_results else None

@@ -11,11 +11,8 @@ def _allocated_elsewhere(step: Step) -> list[Variable]:
     if step.call and (callee := step.call.callee):
         fresh = [index for index, result in callee.results.items() if result.traits & FRESH]
         return [step.call.results[index] for index in fresh if index in step.call.results]
-    return (
-        step.defines
-        if step.call or step.kind is Kind.ALLOCATE and step.op.name != "memref.alloc"
-        else []
-    )
+    otherwise = step.kind is Kind.ALLOCATE and step.op.name != "memref.alloc"
+    return step.defines if step.call or otherwise else []
 
 
 def drop_frees(flow: Flow, disposals: Disposals) -> bool:

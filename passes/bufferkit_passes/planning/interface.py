@@ -8,7 +8,6 @@ from bufferkit_passes import editing
 from bufferkit_passes.analysis.sizes import DYNAMIC, has_identity_layout
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.bufferization.out_params import OUT_PARAM, promote_results
-from bufferkit_passes.bufferization.tensor_aliases import exits
 from bufferkit_passes.editing import Builder
 from bufferkit_passes.locations import error_at
 from bufferkit_passes.passes import Log
@@ -17,6 +16,7 @@ from bufferkit_passes.planning.arithmetic import Arithmetic
 from bufferkit_passes.planning.extents import Extents
 from bufferkit_passes.planning.polynomials import Polynomial, leaves_under
 from bufferkit_passes.planning.pools import CANDIDATES
+from bufferkit_passes.traversal import exits
 
 PLAN = "bufferkit.plan"
 SIZES_FOR = "bufferkit.sizes_for"  # on a size function: the function that it serves

@@ -78,7 +78,7 @@ def _lay_out_dynamic(arena: Arena, algebra: Algebra, algorithm: str) -> None:
     for sample in _SAMPLES:
         buffers = _buffers(requests, at_sample(sizes, sample))
         plan = packing.plan(buffers, pools, algorithm=algorithm, steps=0)
-        order = sorted(requests, key=lambda r: plan.placements[r.name].offset)  # noqa: B023
+        order = sorted(requests, key=lambda r: plan.placements[r.name].offset)
         stackings.append((order, *_stack(order, algebra)))
         pressures.append(max(plan.pressure, 1))
         totals = [stackings[-1][2]]

@@ -147,9 +147,10 @@ def find_sites(flow: Flow, places: Places, disposals: Disposals) -> list[Site]:
             site.slot = [site]
         for variable in step.uses:
             user = sites.get(variable)
-            if user and user.first_use is user.step and step.following is not step.op:
-                if places.of_step[step].node is places.of_step[user.step].node:
-                    user.first_use = step
+            if user is None or user.first_use is not user.step or step.following is step.op:
+                continue
+            if places.of_step[step].node is places.of_step[user.step].node:
+                user.first_use = step
     found = list(sites.values())
     if len(found) > 1 and any(variable.sources for variable in flow.variables):
         _share_across_branches(found, places)

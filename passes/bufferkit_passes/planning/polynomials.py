@@ -33,7 +33,7 @@ class Atom:
     operator: Operator
     operands: tuple[Polynomial, ...]
     interval: Interval
-    value: ir.Value | None = None  # of a leaf
+    value: ir.Value = None  # of a leaf
     axis: int | None = None  # the leaf is this extent of `value`
     limit: Polynomial | None = None  # the leaf is at most this
 

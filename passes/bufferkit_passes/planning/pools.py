@@ -24,7 +24,7 @@ class Pool:
 
 def parse_pools(specifications: tuple[str, ...]) -> list[Pool]:
     """Each is `name[:capacity][@space]`."""
-    pools = []
+    pools: list[Pool] = []
     for text in specifications:
         if not (found := re.fullmatch(r"([A-Za-z_]\w*)(?::([^@]+))?(?:@(.+))?", text, re.ASCII)):
             raise Error(

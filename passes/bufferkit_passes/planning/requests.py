@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from bufferkit_passes.analysis.sizes import DYNAMIC, element_bytes, has_identity_layout
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.bufferization.out_params import allocation_behind
-from bufferkit_passes.bufferization.tensor_aliases import exits
 from bufferkit_passes.planning.extents import MAX_SHAPE, Extents
 from bufferkit_passes.planning.layout import Request
 from bufferkit_passes.planning.lifetimes import CROWDED, FREED, LOST, RETURNED, Site
@@ -16,6 +15,7 @@ from bufferkit_passes.planning.lodging import Host
 from bufferkit_passes.planning.places import Places
 from bufferkit_passes.planning.polynomials import Polynomial, leaves_under
 from bufferkit_passes.planning.pools import Pool, candidates_for
+from bufferkit_passes.traversal import exits
 
 IS_RETURNED = "it is returned, so the caller frees it"
 MALLOC_ALIGNMENT = 16

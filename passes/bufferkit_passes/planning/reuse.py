@@ -45,7 +45,7 @@ def allocate_like(
 def _outermost_anchor(
     places: Places, sites: list[Site], extents: list[Polynomial], before: int
 ) -> Anchor | None:
-    """Outside as many loops as the extents allow, covering all `sites`, and no later than `before`."""
+    """Outside as many loops as the extents allow, above all `sites`, no later than `before`."""
     leaves = leaves_under(extents)
     chosen = None
     for anchor in places.anchors(sites[0].step):

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from bufferkit_passes.errors import Diagnostic, Error, SourceLocation
 
 _DIRECTIVE = re.compile(
-    r"expected-(error|note|remark|warning)(-re)? *(?:@([+-]\d+|above|below|unknown))? *\{\{(.*)\}\}$"
+    r"expected-(error|note|remark|warning)(-re)?"
+    r" *(?:@([+-]\d+|above|below|unknown))? *\{\{(.*)\}\}$"
 )
 
 
@@ -53,7 +54,7 @@ def read_expectations(text: str, name: str) -> list[Expectation]:
 def mismatches(
     expectations: list[Expectation], diagnostics: list[Diagnostic], *, tolerated: set[str]
 ) -> list[Diagnostic]:
-    """An error for each unmet expectation, and for each surprise whose severity is not tolerated."""
+    """An error for each unmet expectation, and each surprise of a severity not tolerated."""
     by_line: dict[int | None, list[Expectation]] = {}
     for expectation in expectations:
         by_line.setdefault(expectation.line, []).append(expectation)

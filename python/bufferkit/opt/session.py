@@ -137,6 +137,5 @@ class Session:
 
     def dump(self, heading: str, texts: list[bytes]) -> None:
         for text in texts:
-            _say(
-                f"// -----// IR Dump {heading} //----- //\n{text.decode(errors='replace').rstrip()}\n"
-            )
+            body = text.decode(errors="replace").rstrip()
+            _say(f"// -----// IR Dump {heading} //----- //\n{body}\n")

@@ -66,7 +66,8 @@ def boxes_chart(boxes: Sequence[Box], bands: Sequence[Band], peak: float) -> str
     for band in bands:
         y = f"{HEIGHT - band.offset * scale:.2f}"
         shapes.append(f'<line class="band" x1="0" x2="{WIDTH}" y1="{y}" y2="{y}"/>')
-        labels += f'<span class="band" style="bottom:{min(100 * band.offset / top, 96):.2f}%">{escape(band.name)}</span>'
+        height = min(100 * band.offset / top, 96)
+        labels += f'<span class="band" style="bottom:{height:.2f}%">{escape(band.name)}</span>'
     return _chart("boxes", "".join(shapes), top, peak, labels)
 
 

@@ -74,7 +74,8 @@ def report_page(report: Report) -> str:
             bases[b.region] + (b.offset or 0),
             b.bytes,
             b.op,
-            f"{b.name} = {b.op}\n{b.type}, {format_bytes(b.bytes)} in {b.place}\n{b.location or ''}",
+            f"{b.name} = {b.op}\n{b.type}, {format_bytes(b.bytes)} in {b.place}\n"
+            f"{b.location or ''}",
             b.start <= report.peak_step <= b.end,
         )
         for b in report.buffers

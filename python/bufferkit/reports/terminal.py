@@ -18,7 +18,8 @@ def headline(report: Report) -> str:
     at = (
         "" if report.dynamic_extent is None else f" with dynamic extents of {report.dynamic_extent}"
     )
-    return f"@{report.function}: footprint {about}{format_bytes(report.footprint_bytes)}{at} ({', '.join(parts)})"
+    footprint = f"{about}{format_bytes(report.footprint_bytes)}{at}"
+    return f"@{report.function}: footprint {footprint} ({', '.join(parts)})"
 
 
 def peak_rows(report: Report) -> list[tuple[str, ...]]:

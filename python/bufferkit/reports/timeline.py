@@ -250,8 +250,10 @@ def timeline_of(
     walker, flow = _Walker(until_block_ends=until_block_ends), program.by_name[entry]
     function = walker.function(flow)
     arguments = [*flow.op.regions[0].blocks[0].arguments]
-    known = {(v, axis): extent for v in arguments for axis, _ in _numbers_of(v, function.extents)}
-    call, timeline = _Call(function, walker.timeline, dict(known)), walker.timeline
+    known: dict[object, int] = {
+        (v, axis): extent for v in arguments for axis, _ in _numbers_of(v, function.extents)
+    }
+    call, timeline = _Call(function, walker.timeline, known), walker.timeline
     for argument, marks in zip(
         arguments, editing.signature_attributes(flow.op, "arg"), strict=True
     ):
