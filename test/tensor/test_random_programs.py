@@ -71,6 +71,24 @@ def test_stripes():
     check_first_rewritten([tensor.LowerPeak], ("tile-at-peak", "striped chains"), 8)
 
 
+def test_an_operand_that_only_an_unused_result_needs():
+    module = bk.parse("""
+    !row = tensor<4xf32>
+    #same = affine_map<(i) -> (i)>
+    func.func @main(%x: !row) -> !row {
+      %e = tensor.empty() : !row
+      %a = linalg.add ins(%x, %x : !row, !row) outs(%e : !row) -> !row
+      %r:2 = linalg.generic {indexing_maps = [#same, #same, #same, #same],
+          iterator_types = ["parallel"]} ins(%x, %a : !row, !row) outs(%e, %e : !row, !row) {
+      ^bb0(%p: f32, %q: f32, %o: f32, %u: f32):
+        %n = arith.negf %p : f32
+        linalg.yield %n, %q : f32, f32
+      } -> (!row, !row)
+      return %r#0 : !row
+    }""")
+    assert bk.compile(module, check=True)(np.ones(4, np.float32)).tolist() == [-1] * 4
+
+
 if __name__ == "__main__":
     log = Log()
     for seed in range(*map(int, sys.argv[1:])):

@@ -99,8 +99,8 @@ class _Fuser:
             if any(write.initial is result for write in user.writes):
                 return False
             maps |= {m and group.map_of(user, m) for v, m in user.reads if v is result}
-        map_ = maps.pop()
-        if maps or map_ is None or len(map_) != len(group.root.extents) or not is_plain(map_):
+        map_ = maps.pop() if len(maps) == 1 else None
+        if map_ is None or len(map_) != len(group.root.extents) or not is_plain(map_):
             return False
         if self._prolongs_operands(node, at, group):
             return False
