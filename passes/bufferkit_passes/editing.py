@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 from bufferkit_passes.analysis.sizes import DYNAMIC
 from bufferkit_passes.bindings import ir
+from bufferkit_passes.traversal import reachable_blocks
 
+ADDRESS = "memref.extract_aligned_pointer_as_index"
 _SEGMENTS = "operandSegmentSizes"
 _PREDICATES = {"eq": 0, "ne": 1, "slt": 2, "sle": 3, "ult": 6, "ule": 7}
 
@@ -94,6 +96,9 @@ class Builder:
             attributes["alignment"] = integer(alignment)
         return self.value("memref.alloc", extents, type_, attributes)
 
+    def address(self, buffer: ir.Value) -> ir.Value:
+        return self.value(ADDRESS, [buffer], ir.IndexType.get())
+
     def cast(self, buffer: ir.Value, type_: ir.Type) -> ir.Value:
         return buffer if buffer.type == type_ else self.value("memref.cast", [buffer], type_)
 
@@ -171,6 +176,15 @@ def erase_blocks(blocks: Sequence[ir.Block]) -> None:
     for block in blocks:
         block.append_to(holder.regions[0])
     holder.erase()
+
+
+def order_blocks(region: ir.Region) -> None:
+    """Drop the unreachable blocks, and put each other after those that dominate it."""
+    order = reachable_blocks(region)
+    reachable = set(order)
+    erase_blocks([block for block in region.blocks if block not in reachable])
+    for block in order:
+        block.append_to(region)
 
 
 def is_public(symbol: ir.Operation) -> bool:

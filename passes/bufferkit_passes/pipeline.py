@@ -12,6 +12,7 @@ from bufferkit_passes.analysis.steps import is_tensor
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.bufferization import OneShotBufferize
 from bufferkit_passes.bufferization.conflicts import remark_on_copies
+from bufferkit_passes.bufferization.decompose import decompose_tensor_ops
 from bufferkit_passes.bufferization.tensor_aliases import tensors
 from bufferkit_passes.deallocation import BufferDeallocation
 from bufferkit_passes.errors import Error
@@ -79,6 +80,7 @@ class Pipeline(PlanningOptions):
         with_tensors = [module for module in modules_in(root) if has_tensors(module)]
         if with_tensors:
             _protect_inputs(root)
+            decompose_tensor_ops(root)
             if self.lower_peak:
                 LowerPeak().apply(root, log)
             for module in with_tensors[::-1]:

@@ -6,6 +6,7 @@ from collections.abc import Generator
 from typing import Any, TypeVar, cast
 
 from bufferkit_passes.bindings import defining_op, ir
+from bufferkit_passes.graphs import post_order
 
 _T = TypeVar("_T")
 Nested = Generator[Any, Any, _T]
@@ -76,3 +77,16 @@ def exits(region: ir.Region) -> list[ir.Operation]:
     """The terminators that leave `region`."""
     ends = (terminator(block) for block in region.blocks)
     return [op for op in ends if not len(op.successors)]
+
+
+def reachable_blocks(region: ir.Region) -> list[ir.Block]:
+    """In reverse post-order, so that each comes after those that dominate it."""
+    # On LLVM 19, the handle that a branch gives to its successor dies with the branch.
+    lasting = {block: block for block in region.blocks}
+
+    def successors(block: ir.Block) -> list[ir.Block]:
+        # Visiting the last one first leaves the blocks in the order that people write them.
+        found = [*terminator(block).successors] if len(block.operations) else []
+        return [lasting[successor] for successor in reversed(found)]
+
+    return post_order([region.blocks[0]], successors, set())[::-1]

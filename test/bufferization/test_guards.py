@@ -118,3 +118,21 @@ def test_the_pipeline_writes_only_to_donated_inputs(mark, left):
     given = np.array([1, 2])
     assert execute(after(text, "--bufferkit-pipeline"), given).value.tolist() == [100, 2]
     assert given[0] == left
+
+
+@pytest.mark.parametrize("flags", [[BUFFERIZE, "--buffer-deallocation"], ["--bufferkit-pipeline"]])
+@pytest.mark.parametrize("ending", ["%s", "%r"], ids=["returned", "passed to a call"])
+def test_a_slice_with_gaps_is_not_taken_for_dense(flags, ending):
+    d = "tensor<?x?xi64>"
+    text = f"""func.func private @twice(%x: {d}) -> {d} {{
+      %r = linalg.add ins(%x, %x : {d}, {d}) outs(%x : {d}) -> {d}
+      return %r : {d}
+    }}
+    func.func @main(%x: {d}, %n: index) -> {d} {{
+      %s = tensor.extract_slice %x[0, 0] [%n, %n] [1, 1] : {d} to {d}
+      {f"%r = call @twice(%s) : ({d}) -> {d}" * (ending == "%r")}
+      return {ending} : {d}
+    }}"""
+    x = np.arange(12).reshape(3, 4)
+    expected = x[:2, :2] * (2 if ending == "%r" else 1)
+    assert execute(after(text, *flags), x, 2).value.tolist() == expected.tolist()

@@ -10,7 +10,6 @@ import pytest
 from hypothesis import Phase, given, settings
 
 import bufferkit as bk
-from bufferkit_passes.bindings import NEWER_UPSTREAM
 from bufferkit_passes.bufferization import one_shot
 from bufferkit_passes.deallocation.holdings import Holdings
 from bufferkit_passes.planning import lifetimes
@@ -19,7 +18,7 @@ from generators.tensor_programs import TensorWriter
 from support import BUFFERIZE, after, execute
 
 BUFFER_PROGRAMS = BufferWriter.programs()
-TENSOR_PROGRAMS = TensorWriter.programs(without=() if NEWER_UPSTREAM else ("recursion",))
+TENSOR_PROGRAMS = TensorWriter.programs()
 
 
 def check_deallocation(text):
@@ -43,7 +42,7 @@ def check_bufferization(text):
 
 test_deallocation = given(BUFFER_PROGRAMS)(check_deallocation)
 test_planning = given(BUFFER_PROGRAMS)(check_planning)
-test_bufferization = given(TENSOR_PROGRAMS)(check_bufferization)
+test_bufferization = pytest.mark.newer_upstream(given(TENSOR_PROGRAMS)(check_bufferization))
 
 
 @given(BufferWriter.programs(without=("parallel", "view")))
@@ -77,10 +76,8 @@ def drop_the_guards(patch):
         (forget_to_free_ghosts, BUFFER_PROGRAMS, check_deallocation),
         (free_while_borrowed, BUFFER_PROGRAMS, check_deallocation),
         (ignore_aliases_in_lifetimes, BUFFER_PROGRAMS, check_planning),
-        (
-            drop_the_guards,
-            TensorWriter.programs(without=("recursion", "call")),
-            check_bufferization,
+        pytest.param(
+            drop_the_guards, TENSOR_PROGRAMS, check_bufferization, marks=pytest.mark.newer_upstream
         ),
     ],
     ids=lambda each: getattr(each, "__name__", ""),

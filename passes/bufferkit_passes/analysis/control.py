@@ -20,9 +20,8 @@ from bufferkit_passes.analysis.flow import (
 from bufferkit_passes.analysis.liveness import compute_liveness
 from bufferkit_passes.analysis.steps import StepReader, is_buffer, undeclared
 from bufferkit_passes.bindings import ir
-from bufferkit_passes.graphs import post_order
 from bufferkit_passes.locations import error_at
-from bufferkit_passes.traversal import Nested, run_nested, terminator
+from bufferkit_passes.traversal import Nested, reachable_blocks, run_nested
 
 
 def read_flow(function: ir.Operation, surroundings: Surroundings) -> Flow:
@@ -37,14 +36,6 @@ def read_flow(function: ir.Operation, surroundings: Surroundings) -> Flow:
         if len(special) == known:
             reader.mark_escaping_containers()
             return flow
-
-
-def reverse_post_order(entry: ir.Block) -> list[ir.Block]:
-    def successors(block: ir.Block) -> list[ir.Block]:
-        return [*terminator(block).successors] if len(block.operations) else []
-
-    # Visiting the last successor first leaves the blocks in the order that people write them.
-    return post_order([entry], lambda block: successors(block)[::-1], set())[::-1]
 
 
 def _block_node(block: ir.Block) -> Node:
@@ -143,7 +134,7 @@ class _ControlReader(StepReader):
         """Read `region` from its `entry` node on. Its yields go to `leave`."""
         nodes = {entry.block: entry}
         if len(region.blocks) > 1:
-            nodes |= {block: _block_node(block) for block in reverse_post_order(entry.block)[1:]}
+            nodes |= {block: _block_node(block) for block in reachable_blocks(region)[1:]}
             self.flow.unreachable += [block for block in region.blocks if block not in nodes]
         for block, node in nodes.items():
             if node is not entry:

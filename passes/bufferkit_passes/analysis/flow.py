@@ -54,6 +54,7 @@ class Variable:
     twins: list[Variable] = field(default_factory=list)  # the other results of its call
     stand_in: bool = False
     node: Node | None = None  # of a parameter
+    call: Step | None = None  # of a call's result
     weak: bool = False  # a stand-in that is probably plain data, so losing track of it is no error
     contents: Variable | None = None  # a stand-in for what is stored in it
 

@@ -298,6 +298,8 @@ class StepReader:
                 call.results[index].traits = _marked(op)
         step = self.add_step(node, graph, Kind.CALL, op, following, uses)
         step.call, step.defines = call, list(call.results.values())
+        for variable in step.defines:
+            variable.call = step
         graph.matters |= bool(call.results)
         graph.calls[name] = call
         pointers = self.surroundings.stand_in_results.get(name, ())

@@ -11,7 +11,6 @@ The pipeline drops such a copy again wherever its source is dead.
 from __future__ import annotations
 
 from bufferkit_passes import editing, ops
-from bufferkit_passes.analysis.control import reverse_post_order
 from bufferkit_passes.bindings import NEWER_UPSTREAM, ir
 from bufferkit_passes.bufferization.copies import as_buffer, as_tensor, copy_before
 from bufferkit_passes.editing import Builder
@@ -77,14 +76,11 @@ def _return_buffers(op: ir.Operation, leaving: ir.Operation) -> None:
 
 
 def guard_blocks(region: ir.Region, log: Log) -> None:
-    order = reverse_post_order(region.blocks[0])
-    reachable = set(order)
-    editing.erase_blocks([block for block in region.blocks if block not in reachable])
-    for block in order:
-        block.append_to(region)
+    editing.order_blocks(region)
     if not NEWER_UPSTREAM or region.owner.operation.name != "func.func":
         _merge_exits(region)
-    if region.owner.operation.name != "func.func" and (leaving := exits(region)):
+    is_function = region.owner.operation.name == "func.func"
+    if NEWER_UPSTREAM and not is_function and (leaving := exits(region)):
         _return_buffers(region.owner.operation, leaving[0])
     ends = [terminator(block) for block in region.blocks]
     if any(len(end.successors) and end.name not in ops.BRANCHES for end in ends):

@@ -14,9 +14,11 @@ from bufferkit_passes.bindings import defining_op, ir
 from bufferkit_passes.bufferization.copies import copy_before, copy_onto_itself, copy_result
 from bufferkit_passes.bufferization.switches import switch_to_ifs
 from bufferkit_passes.bufferization.tensor_aliases import TensorAliases, destinations, tensors
+from bufferkit_passes.graphs import strong_components
 from bufferkit_passes.passes import Log
 from bufferkit_passes.traversal import all_ops, exits, is_within, terminator
 
+HOLDS_BLOCKS = ("func.func", "scf.execute_region")
 _GUARDED = ("func.call", "scf.for", "scf.while", "scf.index_switch")
 _CONSTANT = "it may be a constant or shared with another result, and is written later"
 _TWIN = "it may share memory with another value passed on here, and is written later"
@@ -81,6 +83,29 @@ def _hides_aliases(aliases: TensorAliases, switch: ir.Operation) -> bool:
     )
 
 
+def _in_cycles(op: ir.Operation) -> list[ir.Block]:
+    if len(op.regions[0].blocks) < 2:
+        return []
+    successors = {block: [*terminator(block).successors] for block in op.regions[0].blocks}
+    groups = strong_components(list(successors), successors.__getitem__)
+    return [b for group in groups for b in group if len(group) > 1 or b in successors[b]]
+
+
+def _outer_writes(aliases: TensorAliases, block: ir.Block) -> Iterator[tuple[ir.Operation, int]]:
+    """Upstream overlooks that a `cf` loop repeats a write, unless the read is in the same region."""
+    inside = [op for outer in block.operations for op in all_ops(outer.operation)]
+    local = {value for op in inside for value in _defined_by(op)}
+    for op in inside:
+        for index in aliases.written_operands(op):
+            if not local.issuperset(aliases.shares(op.operands[index])):
+                yield op, index
+
+
+def _defined_by(op: ir.Operation) -> list[ir.Value]:
+    blocks = [block for region in op.regions for block in region.blocks]
+    return [*op.results, *(value for block in blocks for value in block.arguments)]
+
+
 def guard(every_op: list[ir.Operation], log: Log, *, across_calls: bool) -> int:
     """Returns the number of changes made."""
     guarded = [
@@ -91,7 +116,8 @@ def guard(every_op: list[ir.Operation], log: Log, *, across_calls: bool) -> int:
         for op in every_op
         if op.name == "func.func" and len(op.regions[0].blocks) > 1
     ]
-    if not guarded and not entries:
+    cycles = [block for op in every_op if op.name in HOLDS_BLOCKS for block in _in_cycles(op)]
+    if not guarded and not entries and not cycles:
         return 0
     tables: dict[ir.Operation, dict[str, ir.Operation]] = {}
     for op in every_op:
@@ -100,14 +126,14 @@ def guard(every_op: list[ir.Operation], log: Log, *, across_calls: bool) -> int:
     aliases = TensorAliases(every_op, tables)
 
     # All is decided before anything changes, since the aliases refer to the ops as they are.
-    switches, copies = [], []
+    switches, copies, results = [], [], []
     for op in guarded:
         if op.name == "scf.index_switch":
             switches += [op] if _hides_aliases(aliases, op) else []
         elif op.name == "func.call":
             callee = aliases.callee_of(op)
             returns = [[*end.operands] for end in exits(callee.regions[0])] if callee else []
-            copies += [
+            results += [
                 (op, *hazard) for hazard in _hazards(aliases, returns, [*op.results]).items()
             ]
         else:
@@ -117,6 +143,7 @@ def guard(every_op: list[ir.Operation], log: Log, *, across_calls: bool) -> int:
             if op.name == "scf.while":
                 hazards |= dict.fromkeys(_outer_yields(aliases, op), _OUTER)
             copies += [(end, *hazard) for hazard in hazards.items()]
+    copies += [(*use, _OUTER) for block in cycles for use in _outer_writes(aliases, block)]
     arguments = [value for block in entries for value in block.arguments]
     ranked = [value for value in arguments if isinstance(value.type, ir.RankedTensorType)]
     redefined = [value for value in ranked if value in aliases.may_be_written]
@@ -125,10 +152,10 @@ def guard(every_op: list[ir.Operation], log: Log, *, across_calls: bool) -> int:
         copy_onto_itself(argument)
     for op, index, cause in copies:
         log.cause(op.location, f"a tensor is copied: {cause}")
-        if op.name == "func.call":
-            copy_result(op, op.results[index])
-        else:
-            op.operands[index] = copy_before(op, op.operands[index], op.location)
+        op.operands[index] = copy_before(op, op.operands[index], op.location)
+    for op, index, cause in results:
+        log.cause(op.location, f"a result is copied: {cause}")
+        copy_result(op, op.results[index])
     for switch in switches:
         switch_to_ifs(switch)
-    return len(copies) + len(switches) + len(redefined)
+    return len(copies) + len(results) + len(switches) + len(redefined)

@@ -13,10 +13,11 @@ from bufferkit_passes.analysis.steps import is_tensor
 from bufferkit_passes.bindings import NEWER_UPSTREAM, ir
 from bufferkit_passes.bufferization import conflicts
 from bufferkit_passes.bufferization.blocks import guard_blocks
+from bufferkit_passes.bufferization.casts import copy_instead_of_casting, mark_casts
 from bufferkit_passes.bufferization.chains import cut_chains
 from bufferkit_passes.bufferization.concat import concat_to_slices
 from bufferkit_passes.bufferization.copies import drop_self_copies
-from bufferkit_passes.bufferization.guards import guard
+from bufferkit_passes.bufferization.guards import HOLDS_BLOCKS, guard
 from bufferkit_passes.bufferization.out_params import promote_results
 from bufferkit_passes.bufferization.tensor_aliases import tensors
 from bufferkit_passes.errors import Error
@@ -116,6 +117,7 @@ class OneShotBufferize(Pass):
                 function_boundary_type_conversion="fully-dynamic-layout-map"
             )
         log.diagnostics += run_passes(root, f"one-shot-bufferize{{{options}}}")
+        copy_instead_of_casting(all_ops(root), log)
         if guarded:
             drop_self_copies(root)
         for module, indices in tensor_results:
@@ -130,6 +132,7 @@ class OneShotBufferize(Pass):
             guarded = guard(every_op, log, across_calls=self.bufferize_function_boundaries)
             log.count(self, "ops guarded", guarded)
             every_op = all_ops(root) if guarded else every_op
+        mark_casts(every_op)
         if log.explain and not self.copy_before_write:
             conflicts.note_causes(root, self._upstream_options(), log)
         partial = self.dialect_filter or self.no_analysis_func_filter or self.copy_before_write
@@ -142,10 +145,13 @@ class OneShotBufferize(Pass):
 def _rewrite_unsupported(every_op: list[ir.Operation], log: Log) -> bool:
     """Returns whether there was anything to rewrite."""
     concats = [] if NEWER_UPSTREAM else [op for op in every_op if op.name == "tensor.concat"]
-    holders = [op for op in every_op if op.name in ("func.func", "scf.execute_region")]
+    holders = [op for op in every_op if op.name in HOLDS_BLOCKS]
     regions = [op.regions[0] for op in holders if len(op.regions[0].blocks) > 1]
     if regions and not any(tensors([*op.operands]) for op in every_op):
-        regions = [region for region in regions if region.owner.operation.name != "func.func"]
+        # Upstream refuses several exits even without tensors; newer builds accept a function's.
+        regions = [
+            r for r in regions if not NEWER_UPSTREAM or r.owner.operation.name != "func.func"
+        ]
     for op in concats:
         concat_to_slices(op)
     for region in regions:

@@ -110,6 +110,21 @@ class TensorAliases:
         for leaving in exits(callee.regions[0]):
             self._link(self._carried, call.results, leaving.operands)
 
+    def written_operands(self, op: ir.Operation) -> list[int]:
+        """The positions of the tensors that `op` itself, its regions or its callee may write."""
+        operands = [*op.operands]
+        if op.name == "func.call" and (callee := self.callee_of(op)):
+            formals = callee.regions[0].blocks[0].arguments
+            return [i for i, formal in enumerate(formals) if formal in self.may_be_written]
+        if op.name in ("func.call", "scf.for", "scf.while"):
+            return [i for i, value in enumerate(operands) if is_tensor(value.type)]
+        count = len(destinations(op))
+        return (
+            [1] * count
+            if op.name in _WRITE_SECOND
+            else [*range(len(operands) - count, len(operands))]
+        )
+
     def _passed_through(self, value: ir.Value) -> list[ir.Value]:
         """The tensors that `value` may be a view of, or hold as an inserted slice."""
         op = defining_op(value)

@@ -7,7 +7,7 @@ from bufferkit_passes.analysis.flow import FRESH, Edge, Variable
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.deallocation import memory_ops
 from bufferkit_passes.deallocation.conditions import FALSE, TRUE, Condition
-from bufferkit_passes.deallocation.decisions import Action, Clone, Free
+from bufferkit_passes.deallocation.decisions import Action, Clone, Free, shifted_arguments
 from bufferkit_passes.editing import Builder
 from bufferkit_passes.traversal import Nested, run_nested
 
@@ -39,7 +39,7 @@ class ActionWriter:
         if condition.operator == "not":  # Made where it is used, since most become an `else`.
             operand = self.value_of(builder, condition.operands[0])
             return builder.value("arith.xori", [operand, self.truth(True)])
-        if condition.operator in ("address", "either"):
+        if condition.operator in ("address", "either", "rebased"):
             return run_nested(self._address(builder, condition, {}))
         return condition.value
 
@@ -47,7 +47,7 @@ class ActionWriter:
         self, builder: Builder, address: Condition, made: dict[Condition, ir.Value]
     ) -> Nested[ir.Value]:
         address = address.simplest()
-        if address.operator == "merged":
+        if address.operator in ("merged", "returned"):
             return address.value
         if address not in made:
             assert address.variable is not None
@@ -55,9 +55,19 @@ class ActionWriter:
                 first = yield self._address(builder, address.operands[0], made)
                 second = yield self._address(builder, address.operands[1], made)
                 made[address] = builder.value("arith.select", [_choice_of(address), first, second])
+            elif address.operator == "rebased" and address.step:
+                given = found = yield self._address(builder, address.operands[0], made)
+                passed = address.variable.value.owner.operands
+                for (index, _), base in zip(
+                    shifted_arguments(address.step), address.operands[1:], strict=True
+                ):
+                    is_that = builder.compare("eq", given, builder.address(passed[index]))
+                    found = builder.value(
+                        "arith.select", [is_that, (yield self._address(builder, base, made)), found]
+                    )
+                made[address] = found
             else:
-                name, buffer = "memref.extract_aligned_pointer_as_index", address.variable.value
-                made[address] = builder.value(name, [buffer], ir.IndexType.get())
+                made[address] = builder.address(address.variable.value)
         return made[address]
 
     def write(self, builder: Builder, actions: list[Action]) -> None:

@@ -20,6 +20,7 @@ Operator = Literal[
     "same",  # two addresses are equal
     "address",  # of the allocation that `variable` lies in
     "either",  # one of two addresses, as the select that defines `variable` chose
+    "rebased",  # a call result's address, unless that is an argument's: then its allocation's
 ]
 
 

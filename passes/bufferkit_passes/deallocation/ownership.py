@@ -194,7 +194,11 @@ class Solver(Transfer):
         owns = {moved.get(owner, owner): when for owner, when in holdings.owns.items()}
         for index, parameter in parameters.items():
             found = renamed(holdings.holders[passed[parameter]]) if parameter in passed else UNOWNED
-            if parameter in self.must_own and found != {parameter} and HANDLED not in found:
+            if (
+                parameter in self.decisions.must_own
+                and found != {parameter}
+                and HANDLED not in found
+            ):
                 self.scribe.actions.append(Clone(index, owns.get(parameter, FALSE)))
                 found, owns[parameter] = frozenset([parameter]), TRUE
             holders[parameter] = found

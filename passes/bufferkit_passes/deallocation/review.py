@@ -38,7 +38,8 @@ def _merge_op(node: Node) -> ir.Operation:
 def check(decisions: Decisions, needed: list[Condition]) -> None:
     for condition in needed:
         variable = condition.variable
-        if condition.operator == "address" and variable and variable.traits & SHIFTED:
+        plain = condition.operator == "address" and condition.step is None
+        if plain and variable and variable.traits & SHIFTED:
             reason = "this result may be a memref.view of it, whose address does not identify it"
             raise refusal(variable.op, variable, reason)
     for site, actions in decisions.actions.items():

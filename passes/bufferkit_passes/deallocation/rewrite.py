@@ -32,7 +32,7 @@ class Rewriter:
             for site, actions in decisions.actions.items()
             if any(map(_has_effect, actions))
         }
-        self.handled = handled
+        self.handled, self.returned_addresses = handled, decisions.returned_addresses
         self.slots: dict[Node, list[Condition]] = {}  # the extra values that each merge receives
         for node, merges in decisions.merged.items():
             if needed := [merge for merge in merges.values() if merge.needed]:
@@ -115,7 +115,7 @@ class Rewriter:
         results = [*editing.extend(step.op, [], [_type_of(slot) for slot in slots]).results]
         for index, variable in step.call.results.items():
             variable.value = results[index]
-        for action in self.actions.get(step, ()):
+        for action in [*self.actions.get(step, ()), *self.returned_addresses.get(step, ())]:
             if isinstance(action, Condition) and action.needed and action.operator == "returned":
                 action.value = results[slots.index(action.operands[0]) - len(slots)]
 

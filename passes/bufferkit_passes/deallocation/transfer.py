@@ -71,8 +71,7 @@ class Transfer:
     flow: Flow
 
     def __init__(self, must_own: set[Variable]) -> None:
-        self.must_own = must_own  # parameters that get a clone rather than a flag
-        self.decisions = Decisions()
+        self.decisions = Decisions(must_own)
         self.scribe = Scribe(self.decisions)
         self.summaries: dict[Flow, Summary] = {}
         self.calls_with_last_references: set[Step] = set()

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from bufferkit_passes.analysis.sizes import DYNAMIC
 from bufferkit_passes.bindings import ir
+from bufferkit_passes.editing import order_blocks
 from bufferkit_passes.locations import error_at
 from bufferkit_passes.lowering.abi import ALIGNMENT, ENTRY, Site
 from bufferkit_passes.lowering.assertions import assert_shapes_agree, lower_assert
@@ -164,6 +165,10 @@ def lower(
     root = module.operation
     _hide_functions(module)
     ops = all_ops(root)
+    if regions := [r for op in ops if len(op.regions) for r in op.regions if len(r.blocks) > 1]:
+        for region in regions:  # Translation to LLVM IR crashes on some unreachable blocks.
+            order_blocks(region)
+        ops = all_ops(root)
     has_vectors = any(op.name.startswith("vector.") for op in ops)
     if any(op.name in _ALLOCATIONS and not is_strided(op.result.type) for op in ops):
         run_passes(root, "normalize-memrefs")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from bufferkit_passes import ops
+from bufferkit_passes import editing, ops
 from bufferkit_passes.analysis.flow import SHIFTED, Flow, Step
 from bufferkit_passes.analysis.sizes import DYNAMIC
 from bufferkit_passes.bindings import ir
@@ -16,7 +16,6 @@ from bufferkit_passes.planning.lodging import Host
 from bufferkit_passes.planning.requests import MALLOC_ALIGNMENT
 
 POOL = "bufferkit.pool"
-_ADDRESS = "memref.extract_aligned_pointer_as_index"
 
 
 class Home(NamedTuple):
@@ -99,12 +98,12 @@ def place_views(flow: Flow, homes: dict[Site, Home]) -> list[ir.Operation]:
     by_variable = {site.variable: home for site, home in homes.items()}
     unused = []
     # LLVM 19 folds the address of a view to its source's, so it is written as arena plus offset.
-    for op in dict.fromkeys(step.op for step, _ in flow.steps if step.op.name == _ADDRESS):
+    for op in dict.fromkeys(step.op for step, _ in flow.steps if step.op.name == editing.ADDRESS):
         variable, traits = flow.alias_of[op.operands[0]]
         if variable in by_variable and not traits & SHIFTED:
             memory, offset = by_variable[variable]
             builder = Builder(op, op.location)
-            base = builder.value(_ADDRESS, [memory], ir.IndexType.get())
+            base = builder.address(memory)
             op.results[0].replace_all_uses_with(builder.value("arith.addi", [base, offset]))
             unused.append(op)
     for site, home in homes.items():

@@ -84,15 +84,11 @@ def _name_at(variable: Variable, position: int) -> ir.Value:
     return node.receivers[1][index]
 
 
-def _address(builder: Builder, buffer: ir.Value) -> ir.Value:
-    return builder.value("memref.extract_aligned_pointer_as_index", [buffer], ir.IndexType.get())
-
-
 def _free_slot(builder: Builder, slots: list[ir.Value], live: list[ir.Value]) -> ir.Value:
     """There is one more slot than `live` values."""
-    addresses, chosen = [_address(builder, value) for value in live], slots[-1]
+    addresses, chosen = [builder.address(value) for value in live], slots[-1]
     for slot in slots[-2::-1]:
-        own = _address(builder, slot)
+        own = builder.address(slot)
         taken, *others = [builder.compare("eq", address, own) for address in addresses]
         for other in others:
             taken = builder.value("arith.ori", [taken, other])

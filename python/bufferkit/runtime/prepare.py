@@ -20,7 +20,6 @@ from bufferkit_passes.errors import Error
 from bufferkit_passes.locations import error_at
 from bufferkit_passes.lowering.editor import symbol_name
 from bufferkit_passes.lowering.state import is_defined
-from bufferkit_passes.lowering.transforms import decompose_tensor_ops
 from bufferkit_passes.pipeline import Pipeline
 from bufferkit_passes.planning.arenas import POOL
 from bufferkit_passes.planning.constants import PARTS
@@ -135,7 +134,6 @@ def prepare(
     elif stages is None and (op := _tensor_op(all_ops(module.operation))):
         raise error_at(op, "a program with tensors cannot run without the pipeline")
     if stages is not None:
-        decompose_tensor_ops(module)
         stages(module)
         verify(module.operation)  # The bindings have no assertions: invalid IR would crash them.
         function = find_entry(module, name)
