@@ -49,3 +49,15 @@ def test_it_runs(name, check):
           return %r : !t
         }}""")
     np.testing.assert_allclose(bk.compile(module, check=check)(X), expected, rtol=1e-6)
+
+
+def test_a_switch_with_only_a_default_passes_its_operands():
+    text = """func.func @main(%x: i64, %again: i1) -> i64 {
+      cf.cond_br %again, ^switch, ^end(%x : i64)
+    ^switch:
+      %twice = arith.addi %x, %x : i64
+      cf.switch %x : i64, [default: ^end(%twice : i64)]
+    ^end(%r: i64):
+      return %r : i64
+    }"""
+    assert bk.compile(bk.parse(text), pipeline=False)(4, True) == 8

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from bufferkit_passes.analysis.sizes import DYNAMIC
 from bufferkit_passes.bindings import ir
-from bufferkit_passes.editing import order_blocks
+from bufferkit_passes.editing import Builder
 from bufferkit_passes.locations import error_at
 from bufferkit_passes.lowering.abi import ALIGNMENT, ENTRY, Site
 from bufferkit_passes.lowering.assertions import assert_shapes_agree, lower_assert
@@ -151,6 +151,14 @@ def _guide_optimizer(module: ir.Module, optimize: bool, check: bool) -> None:
                 op.attributes["no_inline"] = ir.UnitAttr.get()
 
 
+def _drop_empty_switches(root: ir.Operation) -> None:
+    """Translation to LLVM IR crashes on a switch that has only a default, with operands."""
+    for op in all_ops(root):
+        if op.name == "llvm.switch" and len(op.successors) == 1:
+            Builder(op, op.location).op("llvm.br", [*op.operands][1:], successors=[*op.successors])
+            op.erase()
+
+
 def _is_heavy(generic: ir.Operation) -> bool:
     """Whether running this op as plain loops would take longer than optimizing it."""
     sources = extent_sources(subscripts(generic)).values()
@@ -165,10 +173,7 @@ def lower(
     root = module.operation
     _hide_functions(module)
     ops = all_ops(root)
-    if regions := [r for op in ops if len(op.regions) for r in op.regions if len(r.blocks) > 1]:
-        for region in regions:  # Translation to LLVM IR crashes on some unreachable blocks.
-            order_blocks(region)
-        ops = all_ops(root)
+    has_switches = any(op.name.endswith("switch") for op in ops)
     has_vectors = any(op.name.startswith("vector.") for op in ops)
     if any(op.name in _ALLOCATIONS and not is_strided(op.result.type) for op in ops):
         run_passes(root, "normalize-memrefs")
@@ -195,6 +200,8 @@ def lower(
         outliner.outline(generic, unaliased)
     editor.finish()
     run_passes(root, _TO_LLVM)
+    if has_switches:
+        _drop_empty_switches(root)
     internalize(module, ENTRY)
     _guide_optimizer(module, optimize, check)
     return Lowered(editor.sites, optimize)
