@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from typing import Any
 
 from bufferkit_passes.errors import Error
@@ -43,3 +44,7 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted(__all__)
+
+
+if shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
+    __getattr__("load_ipython_extension")(shell)

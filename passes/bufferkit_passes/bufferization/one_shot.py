@@ -18,13 +18,13 @@ from bufferkit_passes.bufferization.chains import cut_chains
 from bufferkit_passes.bufferization.concat import concat_to_slices
 from bufferkit_passes.bufferization.copies import drop_self_copies
 from bufferkit_passes.bufferization.guards import HOLDS_BLOCKS, guard
+from bufferkit_passes.bufferization.inference import breaks_inferred_layouts
 from bufferkit_passes.bufferization.out_params import promote_results
 from bufferkit_passes.bufferization.tensor_aliases import tensors
 from bufferkit_passes.errors import Error
-from bufferkit_passes.graphs import strong_components
 from bufferkit_passes.options import format_options
 from bufferkit_passes.passes import Log, Pass, option
-from bufferkit_passes.traversal import all_ops, children, functions
+from bufferkit_passes.traversal import all_ops, children
 from bufferkit_passes.upstream import run_passes
 
 _OURS = ("allow_return_allocs", "create_deallocs", "promote_buffer_results_to_out_params")
@@ -111,8 +111,7 @@ class OneShotBufferize(Pass):
         guarded = self._prepare(root, log)
         options = self._upstream_options()
         inferring = self.function_boundary_type_conversion == "infer-layout-map"
-        if inferring and self.bufferize_function_boundaries and _recurses(root):
-            # Upstream would narrow a result's type and forget the calls that it has already done.
+        if inferring and self.bufferize_function_boundaries and breaks_inferred_layouts(root):
             options = self._upstream_options(
                 function_boundary_type_conversion="fully-dynamic-layout-map"
             )
@@ -157,27 +156,6 @@ def _rewrite_unsupported(every_op: list[ir.Operation], log: Log) -> bool:
     for region in regions:
         guard_blocks(region, log)
     return bool(concats or regions)
-
-
-def _recurses(root: ir.Operation) -> bool:
-    """Whether a function that returns a tensor may call itself."""
-    defined = {function.attributes["sym_name"].value: function for function in functions(root)}
-    returning = [
-        f for f in defined.values() if any(map(is_tensor, editing.signature_types(f, "res")))
-    ]
-    if not returning:
-        return False
-    callees = {
-        function: [
-            defined[name]
-            for op in all_ops(function)
-            if op.name == "func.call" and (name := op.attributes["callee"].value) in defined
-        ]
-        for function in defined.values()
-    }
-    groups = strong_components(list(callees), callees.__getitem__)
-    cyclic = {f for group in groups for f in group if len(group) > 1 or f in callees[f]}
-    return not cyclic.isdisjoint(returning)
 
 
 def _tensor_results(module: ir.Operation) -> dict[str, list[int]]:
