@@ -35,10 +35,9 @@ def parse_truth(text: str, what: str) -> bool:
 
 
 def parse_number(text: str, what: str) -> int:
-    try:
-        return int(text, 0)
-    except ValueError:
-        raise Error(f"{what} takes a whole number, not '{text}'") from None
+    if not re.fullmatch(r"-?\d{1,18}", text, re.ASCII):
+        raise Error(f"{what} takes a whole number, not '{text}'")
+    return int(text)
 
 
 def _parse_value(text: str, type_: Any, what: str) -> Any:
@@ -54,10 +53,16 @@ def _parse_value(text: str, type_: Any, what: str) -> Any:
 
 
 def check_choices(options: Any, owner: str) -> None:
-    """Refuse a value that is not among those of a field's `Literal` type."""
+    """Refuse a value of another type than its field's default, or not among its `Literal`s."""
     for field in dataclasses.fields(options):
         value = getattr(options, field.name)
-        if value != field.default and "Literal" in str(field.type):
+        kind = type(field.default)
+        if kind is tuple and isinstance(value, (str, list)):
+            items = _parse_value(value, tuple[str], "") if isinstance(value, str) else value
+            object.__setattr__(options, field.name, tuple(items))
+        elif field.default is not None and not isinstance(value, kind):
+            raise Error(f"option '{field.name}' of {owner} takes a {kind.__name__}, not {value!r}")
+        elif value != field.default and "Literal" in str(field.type):
             choices = choices_of(type(options), field.name)
             if value not in choices:
                 listed = ", ".join(filter(None, choices))

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple, TypeVar
 
 from bufferkit_passes.bindings import ir
-from bufferkit_passes.errors import Diagnostic, SourceLocation
+from bufferkit_passes.errors import Diagnostic, Error, SourceLocation
 from bufferkit_passes.locations import source_location
 from bufferkit_passes.options import check_choices
 
@@ -90,6 +90,10 @@ class Pass(ABC):
 
     def __call__(self, target: ir.Module | ir.Operation, log: Log | None = None) -> None:
         """Run on a module or a function, in place."""
+        if not hasattr(target, "operation"):
+            raise Error(
+                f"expected a module from bk.load or bk.parse, not a {type(target).__name__}"
+            )
         self.run_on_each([target.operation], log or Log())
 
     def run_on_each(self, roots: Sequence[ir.Operation], log: Log) -> None:

@@ -17,7 +17,10 @@ def parse_bytes(text: str, what: str) -> int:
         raise Error(f"{what} must be a number of bytes, such as 65536 or 2MiB, not '{text}'")
     number, prefix, suffix = found.groups()
     power = "kmgt".index(prefix) + 1 if prefix else 0
-    return int(Fraction(number) * (1000 if suffix == "b" else 1024) ** power)
+    count = int(Fraction(number) * (1000 if suffix == "b" else 1024) ** power)
+    if count > 2**56:
+        raise Error(f"{what} is larger than any memory: '{text}'")
+    return count
 
 
 def format_bytes(count: int) -> str:

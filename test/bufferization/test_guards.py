@@ -1,5 +1,8 @@
 """Each kind of miscompile has its right value here; `pipeline/Inputs` has more of them."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -136,3 +139,69 @@ def test_a_slice_with_gaps_is_not_taken_for_dense(flags, ending):
     x = np.arange(12).reshape(3, 4)
     expected = x[:2, :2] * (2 if ending == "%r" else 1)
     assert execute(after(text, *flags), x, 2).value.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("part", ["%given", "%start"])
+def test_a_tensor_with_many_readers_is_not_copied(part):
+    whole = "tensor<200xi64>"
+    inserts = "".join(
+        f"%t{i + 1} = tensor.insert_slice {part} into %t{i}[{2 * i}] [2] [1] : {T} into {whole}\n"
+        for i in range(100)
+    )
+    text = f"""func.func @main(%given: {T}) -> {whole} {{
+      {START} %t0 = tensor.empty() : {whole} {inserts} return %t100 : {whole}
+    }}"""
+    outcome = execute(after(text, BUFFERIZE, "--buffer-deallocation"), np.array([5, 5]))
+    assert (outcome.value.tolist(), outcome.allocations) == ([5] * 200, 2)
+
+
+NEEDS_NEWER = ("scatter_into_constant_result",)
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        pytest.param(
+            file, id=file.stem, marks=[pytest.mark.newer_upstream] * (file.stem in NEEDS_NEWER)
+        )
+        for file in sorted(Path(__file__).with_name("Inputs").glob("*.mlir"))
+    ],
+)
+def test_programs_that_upstream_alone_miscompiles(file):
+    text = file.read_text()
+    expected = int(re.search(r"// expect: (\d+)", text)[1])
+    assert execute(after(text, BUFFERIZE, "--buffer-deallocation")).value == expected
+    assert execute(after(text, "--bufferkit-pipeline=poison")).value == expected
+
+
+def test_an_op_that_writes_part_of_its_output_keeps_the_rest():
+    text = """func.func @main(%a: tensor<2x2xi64>, %d: tensor<2xi64>) -> tensor<2x2xi64> {
+      %r = linalg.generic {
+        indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i, i)>],
+        iterator_types = ["parallel"]
+      } ins(%d : tensor<2xi64>) outs(%a : tensor<2x2xi64>) {
+      ^bb0(%x: i64, %unread: i64):
+        linalg.yield %x : i64
+      } -> tensor<2x2xi64>
+      return %r : tensor<2x2xi64>
+    }"""
+    outcome = execute(
+        after(text, "--bufferkit-pipeline"), np.array([[1, 2], [3, 4]]), np.array([8, 9])
+    )
+    assert outcome.value.tolist() == [[8, 2], [3, 9]]
+
+
+def test_a_long_chain_of_updated_slices_stays_in_one_buffer():
+    whole = "tensor<80xi64>"
+    updates = "".join(
+        f"""%s{i} = tensor.extract_slice %t{i}[{2 * i}] [2] [1] : {whole} to {T}
+        %f{i} = linalg.fill ins(%five : i64) outs(%s{i} : {T}) -> {T}
+        %t{i + 1} = tensor.insert_slice %f{i} into %t{i}[{2 * i}] [2] [1] : {T} into {whole}
+        """
+        for i in range(40)
+    )
+    text = f"""func.func @main(%five: i64) -> {whole} {{
+      %t0 = tensor.empty() : {whole} {updates} return %t40 : {whole}
+    }}"""
+    outcome = execute(after(text, BUFFERIZE, "--buffer-deallocation"), 5)
+    assert (outcome.value.tolist(), outcome.allocations) == ([5] * 80, 1)

@@ -87,3 +87,26 @@ func.func @mixed_kinds(%c: i1) -> f32 {
   %v = memref.load %r[] : memref<f32>
   return %v : f32
 }
+
+// -----
+
+func.func @container_is_copied() -> memref<memref<f32>> {
+  // expected-note @below {{the buffer comes from here}}
+  %a = memref.alloc() : memref<f32>
+  %box = memref.alloc() : memref<memref<f32>>
+  // expected-error @below {{stores it where its end cannot be told}}
+  memref.store %a, %box[] : memref<memref<f32>>
+  %copy = bufferization.clone %box : memref<memref<f32>> to memref<memref<f32>>
+  return %copy : memref<memref<f32>>
+}
+
+// -----
+
+func.func @pointer_is_spread(%table: memref<4xindex>) {
+  // expected-note @below {{the buffer comes from here}}
+  %a = memref.alloc() : memref<f32>
+  %p = memref.extract_aligned_pointer_as_index %a : memref<f32> -> index
+  // expected-error @below {{'linalg.fill' stores it}}
+  linalg.fill ins(%p : index) outs(%table : memref<4xindex>)
+  return
+}

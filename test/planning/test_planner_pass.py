@@ -246,3 +246,43 @@ def test_sizes_that_are_guarded_do_not_trap_on_entry():
     }}"""
     module = after(text, "--plan-memory=poison", "--buffer-deallocation")
     assert [execute(module, n).peak_bytes for n in (-5, 0, 3)] == [0, 0, 16 + 8]
+
+
+def test_an_input_that_is_written_cannot_be_in_the_workspace():
+    with pytest.raises(bk.Error, match="the writes to argument 0 would be lost"):
+        planned(
+            in_loops(f"memref.store %c, %io[%c0] : {D}", start="%c = arith.constant 1 : i64"),
+            "workspace=argument io-in-workspace",
+        )
+
+
+@pytest.mark.parametrize("plan", [True, False])
+def test_a_size_that_overflows_is_an_error(plan):
+    text = f"""func.func @main(%n: index) -> i64 {{
+      {CONSTANTS} %one = arith.constant 1 : i64
+      %a = memref.alloc(%n) : {D}
+      linalg.fill ins(%one : i64) outs(%a : {D})
+      %r = memref.load %a[%c0] : {D}
+      return %r : i64
+    }}"""
+    program = bk.compile(bk.parse(text), plan=plan)
+    for n in (2**61, -1):
+        with pytest.raises(bk.Error, match="negative or larger than any memory"):
+            program(n)
+    assert program(3) == 1
+
+
+def test_a_copy_between_memory_spaces_is_kept():
+    text = """func.func @main(%a: memref<4xf32, 1>, %out: memref<4xf32>) {
+      %b = memref.alloc() : memref<4xf32>
+      memref.copy %a, %b : memref<4xf32, 1> to memref<4xf32>
+      memref.copy %b, %out : memref<4xf32> to memref<4xf32>
+      return
+    }"""
+    assert str(after(text, "--bufferkit-pipeline")).count("memref.copy") == 2
+
+
+@pytest.mark.parametrize("options", [{"plan": "no"}, {"max_extent": "3"}, {"pools": "a:1,a"}])
+def test_options_of_the_wrong_type_are_explained(options):
+    with pytest.raises(bk.Error, match=r"takes a|named twice"):
+        bk.bufferize(bk.parse(""), **options)

@@ -22,7 +22,7 @@ from bufferkit_passes.analysis.flow import (
     Surroundings,
     Variable,
 )
-from bufferkit_passes.bindings import ir
+from bufferkit_passes.bindings import TO_BUFFER, ir
 from bufferkit_passes.errors import Error
 from bufferkit_passes.locations import error_at
 
@@ -63,6 +63,13 @@ def undeclared(op: ir.Operation, what: str) -> Error:
 
 def _marked(op: ir.Operation) -> int:
     return MARKED if ops.HANDLED in op.attributes else 0
+
+
+def _keeps_contents(op: ir.Operation) -> bool:
+    """Whether an op that takes a container moves nothing out of it unseen."""
+    behaviour = ops.behaviour_of(op.name)
+    plain = op.name in (*_LOADS, "memref.dealloc", "memref.dim", *ops.DMA_STARTS, *ops.DMA_WAITS)
+    return plain or behaviour.view_of is not None or behaviour.stores_into is not None
 
 
 def _stored_away(op: ir.Operation) -> str:
@@ -174,6 +181,10 @@ class StepReader:
             self.read_store(node, graph, op, following, operands, behaviour, uses)
         elif behaviour.frees is None and (behaviour.view_of is not None or not buffers):
             self.add_step(node, graph, Kind.USE, op, following, uses)
+        if behaviour.known and behaviour.writes != "none" and not behaviour.stand_in:
+            for variable in uses if behaviour.stores_into is None else ():
+                if variable.stand_in and not variable.weak and _is_number(variable.value.type):
+                    self.add_escape(node, graph, op, following, variable, _stored_away(op))
         if behaviour.stand_in is not False and behaviour.view_of is None:
             for value in results:
                 if value not in alias_of:
@@ -236,7 +247,8 @@ class StepReader:
                 and op.attributes["name"].value in self.surroundings.constant_globals
             )
             traits = FIXED if private else SHARED
-            sources = [Alias(variable, PART | SHIFTED) for variable in uses]
+            shift = 0 if name == TO_BUFFER else SHIFTED
+            sources = [Alias(variable, PART | shift) for variable in uses]
         else:
             raise undeclared(op, "returns a buffer")
         for variable in defined:
@@ -259,6 +271,12 @@ class StepReader:
     ) -> None:
         """Make `value` keep the op's buffers alive, if its type allows that it stands for them."""
         type_ = value.type
+        if (
+            is_tensor(type_)
+            and op.name.startswith(("arith.", "math."))
+            and op.name != "arith.select"
+        ):
+            return
         if not _is_number(type_):
             weak = False
         elif not _could_be_address(type_):
@@ -354,12 +372,15 @@ class StepReader:
         passed_on = {
             source.variable for variable in self.flow.variables for source in variable.sources
         }
+        holds_buffers = {container for step, container in self.stores if not step.uses[0].stand_in}
         for step, _ in self.flow.steps:
-            if step.op.name in ("memref.copy", "linalg.copy") or (step.call and step.defines):
+            if step.call and not step.defines:  # An array of pointers is for a callee to read.
+                passed_on.update(holds_buffers.intersection(step.uses))
+            elif not step.graphs and not _keeps_contents(step.op):
                 passed_on.update(step.uses)
         for step, container in self.stores:
             local = container.op is not None and container.op.name.startswith("memref.alloc")
-            if container in passed_on or not (local or step.op.name in ops.DMA_STARTS):
+            if step.op.name not in ops.DMA_STARTS and (container in passed_on or not local):
                 step.kind, step.reason = Kind.ESCAPE, _stored_away(step.op)
 
     def hand_over_tensors(

@@ -51,9 +51,12 @@ class Writes:
                     changed |= flow.recursive and traits != self._traits_written[flow]
                     self._traits_written[flow] = traits
 
+    def arguments_written_by(self, flow: Flow) -> list[int]:
+        return list(argument_indices(self._traits_written[flow]))
+
     def written_by(self, flow: Flow, step: Step) -> list[Variable]:
         if step.call and step.call.callee:
-            indices = argument_indices(self._traits_written[step.call.callee])
+            indices = self.arguments_written_by(step.call.callee)
             return [step.call.arguments[index].variable for index in indices]
         if step.kind in (Kind.USE, Kind.CALL, Kind.FREE, Kind.ALLOCATE):
             written = written_operands(step.op)

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from bufferkit_passes import editing, ops
 from bufferkit_passes.bindings import NEWER_UPSTREAM, ir
-from bufferkit_passes.bufferization.copies import as_buffer, as_tensor, copy_before
+from bufferkit_passes.bufferization.copies import as_buffer, as_tensor, copy_before, is_plain
 from bufferkit_passes.editing import Builder
 from bufferkit_passes.passes import Log
 from bufferkit_passes.traversal import exits, terminator
@@ -28,10 +28,6 @@ def _merge_exits(region: ir.Region) -> None:
             op.erase()
 
 
-def _is_plain(value: ir.Value) -> bool:
-    return isinstance(value.type, ir.RankedTensorType) and value.type.encoding is None
-
-
 def _pass_buffers(branch: ir.Operation, receiving: set[ir.Block], log: Log) -> None:
     forwarded = editing.forwarded_by(branch)
     for successor, (target, values) in enumerate(zip([*branch.successors], forwarded, strict=True)):
@@ -43,7 +39,7 @@ def _pass_buffers(branch: ir.Operation, receiving: set[ir.Block], log: Log) -> N
             jump = Builder(block, branch.location).op("cf.br", values, successors=[target])
             forwarded[successor] = []
         for index, value in enumerate(values):
-            if _is_plain(value):
+            if is_plain(value):
                 log.cause(branch.location, "a tensor is copied on its way to another block")
                 copy = copy_before(jump, value, branch.location)
                 jump.operands[index] = as_buffer(Builder(jump, branch.location), copy, dense=True)
@@ -53,7 +49,7 @@ def _pass_buffers(branch: ir.Operation, receiving: set[ir.Block], log: Log) -> N
 
 def _receive_buffers(block: ir.Block) -> None:
     first = block.operations[0].operation
-    for argument in filter(_is_plain, [*block.arguments]):
+    for argument in filter(is_plain, [*block.arguments]):
         type_ = argument.type
         tensor = as_tensor(Builder(first, first.location), argument, type_)
         argument.replace_all_uses_with(tensor)
@@ -64,7 +60,7 @@ def _receive_buffers(block: ir.Block) -> None:
 def _return_buffers(op: ir.Operation, leaving: ir.Operation) -> None:
     """Upstream recurses without end when it infers such a result's layout inside a loop."""
     for index, result in enumerate([*op.results]):
-        if _is_plain(result):
+        if is_plain(result):
             builder, type_ = Builder(leaving, leaving.location), result.type
             copy = copy_before(leaving, leaving.operands[index], leaving.location)
             leaving.operands[index] = as_buffer(builder, copy, dense=True)
@@ -85,7 +81,7 @@ def guard_blocks(region: ir.Region, log: Log) -> None:
     ends = [terminator(block) for block in region.blocks]
     if any(len(end.successors) and end.name not in ops.BRANCHES for end in ends):
         return
-    receiving = [block for block in list(region.blocks)[1:] if any(map(_is_plain, block.arguments))]
+    receiving = [block for block in list(region.blocks)[1:] if any(map(is_plain, block.arguments))]
     wanted = set(receiving)
     for end in ends:
         if any(target in wanted for target in end.successors):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bufferkit_passes.analysis.sizes import DYNAMIC
-from bufferkit_passes.bindings import TO_BUFFER, ir
+from bufferkit_passes.bindings import TO_BUFFER, defining_op, ir
 from bufferkit_passes.editing import Builder, segments
 from bufferkit_passes.locations import error_at
 from bufferkit_passes.traversal import all_ops
@@ -13,6 +13,8 @@ def copy_before(anchor: ir.Operation, tensor: ir.Value, location: ir.Location) -
     if not isinstance(tensor.type, ir.RankedTensorType):
         raise error_at(anchor, "an unranked tensor needs a copy here; cast it to a ranked type")
     builder = Builder(anchor, location)
+    if (op := defining_op(tensor)) and op.name == "tensor.empty":  # There is nothing to copy.
+        return builder.value(op.name, [*op.operands], tensor.type)
     return builder.value("bufferization.alloc_tensor", [tensor], attributes=segments(0, 1, 0))
 
 
@@ -41,16 +43,26 @@ def drop_self_copies(root: ir.Operation) -> None:
             op.erase()
 
 
-def as_buffer(builder: Builder, tensor: ir.Value, *, dense: bool) -> ir.Value:
-    """The analysis counts this as a write, so nothing reads the tensor afterwards."""
+def is_plain(value: ir.Value) -> bool:
+    """Whether it is a tensor whose buffer type follows from its shape."""
+    return isinstance(value.type, ir.RankedTensorType) and value.type.encoding is None
+
+
+def as_buffer(
+    builder: Builder, tensor: ir.Value, *, dense: bool, read_only: bool = False
+) -> ir.Value:
+    """Unless `read_only`, the analysis counts this as a write, so nothing reads it afterwards."""
     type_ = tensor.type
     layout = None if dense else ir.StridedLayoutAttr.get(DYNAMIC, [DYNAMIC] * type_.rank)
-    return builder.value(
-        TO_BUFFER, [tensor], ir.MemRefType.get(type_.shape, type_.element_type, layout)
-    )
+    attributes = {"read_only": ir.UnitAttr.get()} if read_only else None
+    buffer_type = ir.MemRefType.get(type_.shape, type_.element_type, layout)
+    return builder.value(TO_BUFFER, [tensor], buffer_type, attributes)
 
 
-def as_tensor(builder: Builder, buffer: ir.Value, type_: ir.Type) -> ir.Value:
-    """The analysis takes this for writable memory that no other tensor shares."""
-    attributes = dict.fromkeys(("restrict", "writable"), ir.UnitAttr.get())
+def as_tensor(
+    builder: Builder, buffer: ir.Value, type_: ir.Type, *, read_only: bool = False
+) -> ir.Value:
+    """The analysis takes this for memory that no other tensor shares."""
+    names = ["restrict"] if read_only else ["restrict", "writable"]
+    attributes = dict.fromkeys(names, ir.UnitAttr.get())
     return builder.value("bufferization.to_tensor", [buffer], type_, attributes)

@@ -11,17 +11,24 @@ from collections.abc import Iterator, Sequence
 
 from bufferkit_passes.analysis.steps import is_tensor
 from bufferkit_passes.bindings import defining_op, ir
-from bufferkit_passes.bufferization.copies import copy_before, copy_onto_itself, copy_result
+from bufferkit_passes.bufferization import write_guards
+from bufferkit_passes.bufferization.copies import (
+    copy_before,
+    copy_onto_itself,
+    copy_result,
+    is_plain,
+)
 from bufferkit_passes.bufferization.switches import switch_to_ifs
 from bufferkit_passes.bufferization.tensor_aliases import TensorAliases, destinations, tensors
-from bufferkit_passes.graphs import strong_components
 from bufferkit_passes.passes import Log
 from bufferkit_passes.traversal import all_ops, exits, is_within, terminator
 
-HOLDS_BLOCKS = ("func.func", "scf.execute_region")
+_Copy = tuple[ir.Operation, int, str]  # an op, the position of its operand or result, and why
 _GUARDED = ("func.call", "scf.for", "scf.while", "scf.index_switch")
 _CONSTANT = "it may be a constant or shared with another result, and is written later"
 _TWIN = "it may share memory with another value passed on here, and is written later"
+_PARTLY = "the op writes only some of its elements"
+_STORED = "it is a global that may be stored to while it is still needed"
 _OUTER = "it may be a tensor from outside the loop, which the next trip would overwrite"
 
 
@@ -83,27 +90,39 @@ def _hides_aliases(aliases: TensorAliases, switch: ir.Operation) -> bool:
     )
 
 
-def _in_cycles(op: ir.Operation) -> list[ir.Block]:
-    if len(op.regions[0].blocks) < 2:
-        return []
-    successors = {block: [*terminator(block).successors] for block in op.regions[0].blocks}
-    groups = strong_components(list(successors), successors.__getitem__)
-    return [b for group in groups for b in group if len(group) > 1 or b in successors[b]]
+def _hazardous_yields(aliases: TensorAliases, loop: ir.Operation) -> list[_Copy]:
+    end = terminator(loop.regions[len(loop.regions) - 1].blocks[0])
+    carried = [*loop.regions[0].blocks[0].arguments][-len(end.operands) :]
+    hazards = _hazards(aliases, [[*end.operands]], carried if len(end.operands) else [])
+    if loop.name == "scf.while":
+        hazards |= dict.fromkeys(_outer_yields(aliases, loop), _OUTER)
+    return [(end, *hazard) for hazard in hazards.items()]
 
 
-def _outer_writes(aliases: TensorAliases, block: ir.Block) -> Iterator[tuple[ir.Operation, int]]:
-    """Upstream overlooks that a `cf` loop repeats a write, unless the read is in the same region."""
-    inside = [op for outer in block.operations for op in all_ops(outer.operation)]
-    local = {value for op in inside for value in _defined_by(op)}
-    for op in inside:
-        for index in aliases.written_operands(op):
-            if not local.issuperset(aliases.shares(op.operands[index])):
-                yield op, index
+def _hazardous_results(aliases: TensorAliases, call: ir.Operation) -> list[_Copy]:
+    callee = aliases.callee_of(call)
+    returns = [[*end.operands] for end in exits(callee.regions[0])] if callee else []
+    return [(call, *hazard) for hazard in _hazards(aliases, returns, [*call.results]).items()]
 
 
-def _defined_by(op: ir.Operation) -> list[ir.Value]:
-    blocks = [block for region in op.regions for block in region.blocks]
-    return [*op.results, *(value for block in blocks for value in block.arguments)]
+def _loads_of_stored_globals(every_op: list[ir.Operation]) -> list[_Copy]:
+    stored = {op.attributes["global"] for op in every_op if op.name == "ml_program.global_store"}
+    loads = [op for op in every_op if op.name == "ml_program.global_load"] if stored else []
+    return [
+        (op, 0, _STORED)
+        for op in loads
+        if op.attributes["global"] in stored and tensors(op.results)
+    ]
+
+
+def _functions_by_module(
+    every_op: list[ir.Operation],
+) -> dict[ir.Operation, dict[str, ir.Operation]]:
+    tables: dict[ir.Operation, dict[str, ir.Operation]] = {}
+    for op in every_op:
+        if op.name == "func.func":
+            tables.setdefault(op.parent, {})[op.attributes["sym_name"].value] = op
+    return tables
 
 
 def guard(every_op: list[ir.Operation], log: Log, *, across_calls: bool) -> int:
@@ -111,51 +130,47 @@ def guard(every_op: list[ir.Operation], log: Log, *, across_calls: bool) -> int:
     guarded = [
         op for op in every_op if op.name in _GUARDED and tensors([*op.results, *op.operands])
     ]
-    entries = [
-        op.regions[0].blocks[0]
-        for op in every_op
-        if op.name == "func.func" and len(op.regions[0].blocks) > 1
-    ]
-    cycles = [block for op in every_op if op.name in HOLDS_BLOCKS for block in _in_cycles(op)]
-    if not guarded and not entries and not cycles:
-        return 0
-    tables: dict[ir.Operation, dict[str, ir.Operation]] = {}
-    for op in every_op:
-        if across_calls and op.name == "func.func":
-            tables.setdefault(op.parent, {})[op.attributes["sym_name"].value] = op
-    aliases = TensorAliases(every_op, tables)
+    writers = [op for op in every_op if len(op.results) and destinations(op)]
+    repeating = write_guards.blocks_that_may_repeat_around(writers + guarded)
+    repeating += [block for op in every_op for block in write_guards.blocks_in_cycles(op)]
+    bodies = [op.regions[0] for op in every_op if op.name == "func.func"]
+    arguments = [v for body in bodies if len(body.blocks) > 1 for v in body.blocks[0].arguments]
+    several = [op for op in writers if len(op.results) > 1] + guarded
 
     # All is decided before anything changes, since the aliases refer to the ops as they are.
-    switches, copies, results = [], [], []
-    for op in guarded:
-        if op.name == "scf.index_switch":
-            switches += [op] if _hides_aliases(aliases, op) else []
-        elif op.name == "func.call":
-            callee = aliases.callee_of(op)
-            returns = [[*end.operands] for end in exits(callee.regions[0])] if callee else []
-            results += [
-                (op, *hazard) for hazard in _hazards(aliases, returns, [*op.results]).items()
-            ]
-        else:
-            end = terminator(op.regions[len(op.regions) - 1].blocks[0])
-            carried = [*op.regions[0].blocks[0].arguments][-len(end.operands) :]
-            hazards = _hazards(aliases, [[*end.operands]], carried if len(end.operands) else [])
-            if op.name == "scf.while":
-                hazards |= dict.fromkeys(_outer_yields(aliases, op), _OUTER)
-            copies += [(end, *hazard) for hazard in hazards.items()]
-    copies += [(*use, _OUTER) for block in cycles for use in _outer_writes(aliases, block)]
-    arguments = [value for block in entries for value in block.arguments]
-    ranked = [value for value in arguments if isinstance(value.type, ir.RankedTensorType)]
-    redefined = [value for value in ranked if value in aliases.may_be_written]
+    whole: dict[ir.Attribute, bool] = {}
+    generics = [op for op in writers if op.name == "linalg.generic"]
+    operands = [(op, i, _PARTLY) for op in generics for i in write_guards.partial_writes(op, whole)]
+    results, switches, redefined = _loads_of_stored_globals(every_op), [], []
+    if several or repeating or arguments:
+        aliases = TensorAliases(every_op, _functions_by_module(every_op) if across_calls else {})
+        for op in guarded:
+            if op.name == "scf.index_switch":
+                switches += [op] if _hides_aliases(aliases, op) else []
+            elif op.name == "func.call":
+                results += _hazardous_results(aliases, op)
+            else:
+                operands += _hazardous_yields(aliases, op)
+        operands += [
+            (*use, _OUTER) for b in repeating for use in write_guards.outer_writes(aliases, b)
+        ]
+        operands += [
+            (op, i, _TWIN) for op in several for i in write_guards.twin_writes(aliases, op)
+        ]
+        redefined = [v for v in arguments if is_plain(v) and v in aliases.may_be_written]
+
     for argument in redefined:
         # Upstream sees no conflict between an argument and a write in another block than its own.
         copy_onto_itself(argument)
-    for op, index, cause in copies:
-        log.cause(op.location, f"a tensor is copied: {cause}")
-        op.operands[index] = copy_before(op, op.operands[index], op.location)
+    copied: set[ir.Value] = set()
+    for op, index, cause in operands:
+        if op.operands[index] not in copied:
+            log.cause(op.location, f"a tensor is copied: {cause}")
+            op.operands[index] = copy = copy_before(op, op.operands[index], op.location)
+            copied.add(copy)
     for op, index, cause in results:
         log.cause(op.location, f"a result is copied: {cause}")
         copy_result(op, op.results[index])
     for switch in switches:
         switch_to_ifs(switch)
-    return len(copies) + len(results) + len(switches) + len(redefined)
+    return len(copied) + len(results) + len(switches) + len(redefined)

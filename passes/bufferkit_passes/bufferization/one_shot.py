@@ -17,10 +17,11 @@ from bufferkit_passes.bufferization.casts import copy_instead_of_casting, mark_c
 from bufferkit_passes.bufferization.chains import cut_chains
 from bufferkit_passes.bufferization.concat import concat_to_slices
 from bufferkit_passes.bufferization.copies import drop_self_copies
-from bufferkit_passes.bufferization.guards import HOLDS_BLOCKS, guard
+from bufferkit_passes.bufferization.guards import guard
 from bufferkit_passes.bufferization.inference import breaks_inferred_layouts
 from bufferkit_passes.bufferization.out_params import promote_results
 from bufferkit_passes.bufferization.tensor_aliases import tensors
+from bufferkit_passes.bufferization.write_guards import HOLDS_BLOCKS
 from bufferkit_passes.errors import Error
 from bufferkit_passes.options import format_options
 from bufferkit_passes.passes import Log, Pass, option

@@ -12,12 +12,17 @@ from bufferkit_passes.bindings import TO_BUFFER, defining_op, ir
 from bufferkit_passes.graphs import post_order
 from bufferkit_passes.traversal import exits, terminator
 
-_VIEWS = frozenset(
+VIEWS = frozenset(
     f"tensor.{name}"
     for name in ("extract_slice", "cast", "bitcast", "expand_shape", "collapse_shape", "reshape")
 )
 _INSERTS = ("tensor.insert", "tensor.insert_slice", "tensor.parallel_insert_slice")
-_WRITE_SECOND = (*_INSERTS, "vector.transfer_write", "bufferization.materialize_in_destination")
+_WRITE_SECOND = (
+    *_INSERTS,
+    "tensor.scatter",
+    "vector.transfer_write",
+    "bufferization.materialize_in_destination",
+)
 _UNDEFINED = ("tensor.empty", "bufferization.alloc_tensor")
 
 
@@ -30,6 +35,8 @@ def destinations(op: ir.Operation) -> list[ir.Value]:
     name = op.name
     if name in _WRITE_SECOND:
         return tensors([op.operands[1]])
+    if name == "vector.scatter":
+        return tensors([op.operands[0]])
     if name.startswith("linalg.") and len(op.results):
         return tensors(written_operands(op))[-len(op.results) :]
     if name == "scf.forall" or (name == TO_BUFFER and "read_only" not in op.attributes):
@@ -68,7 +75,7 @@ class TensorAliases:
 
     def _read(self, op: ir.Operation) -> None:
         name, behaviour = op.name, ops.behaviour_of(op.name)
-        if name in _VIEWS:
+        if name in VIEWS:
             self.viewed[op.results[0]].append(op.operands[0])
         elif name == "arith.select":
             self._link(self.viewed, [op.results[0]] * 2, op.operands)
@@ -116,14 +123,21 @@ class TensorAliases:
         if op.name == "func.call" and (callee := self.callee_of(op)):
             formals = callee.regions[0].blocks[0].arguments
             return [i for i, formal in enumerate(formals) if formal in self.may_be_written]
-        if op.name in ("func.call", "scf.for", "scf.while"):
+        if op.name in ("scf.for", "scf.while"):
+            carried = [*op.regions[0].blocks[0].arguments][::-1]
+            pairs = zip(reversed(range(len(operands))), carried, strict=False)
+            return sorted(i for i, argument in pairs if argument in self.may_be_written)
+        if op.name == "func.call":
             return [i for i, value in enumerate(operands) if is_tensor(value.type)]
         count = len(destinations(op))
-        return (
-            [1] * count
+        first = (
+            1
             if op.name in _WRITE_SECOND
-            else [*range(len(operands) - count, len(operands))]
+            else 0
+            if op.name == "vector.scatter"
+            else len(operands) - count
         )
+        return [*range(first, first + count)]
 
     def _passed_through(self, value: ir.Value) -> list[ir.Value]:
         """The tensors that `value` may be a view of, or hold as an inserted slice."""

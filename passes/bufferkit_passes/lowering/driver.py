@@ -20,6 +20,7 @@ from bufferkit_passes.lowering.indexing import extent_sources, subscripts
 from bufferkit_passes.lowering.kernels.outlining import KERNEL_PREFIX, Outliner
 from bufferkit_passes.lowering.kernels.target import Target
 from bufferkit_passes.lowering.layouts import is_strided
+from bufferkit_passes.lowering.sizes import assert_size_fits
 from bufferkit_passes.lowering.state import is_defined
 from bufferkit_passes.lowering.transforms import lower_vectors
 from bufferkit_passes.traversal import all_ops
@@ -98,6 +99,8 @@ def _refuse_foreign_buffers(function: ir.Operation) -> None:
 def _prepare(editor: Editor) -> None:
     for op in all_ops(editor.module.operation):
         name = op.name
+        if name in ("memref.alloc", "memref.view") and (assertion := assert_size_fits(op)):
+            lower_assert(editor, assertion)
         if name == "cf.assert":
             lower_assert(editor, op)
         elif name == "linalg.generic":

@@ -28,7 +28,7 @@ def _could_stand_in(copy: ir.Operation) -> bool:
         isinstance(source, ir.MemRefType)
         and has_identity_layout(source)
         and has_identity_layout(target)
-        and source.memory_space == target.memory_space
+        and str(source.memory_space) == str(target.memory_space)
         and attributes.keys() <= {"alignment", "operandSegmentSizes"}
         and getattr(attributes.get("alignment"), "value", 0) <= _USUAL_ALIGNMENT
     )

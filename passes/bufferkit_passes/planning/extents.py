@@ -111,7 +111,7 @@ class Extents:
         if op is None:
             return (yield self._induction_variable(value))
         dialect, _, name = op.name.partition(".")
-        if op.name == "arith.constant":
+        if op.name in ("arith.constant", "index.constant"):
             return Polynomial.of(op.attributes["value"].value)
         if op.name == "memref.dim":
             axis = (yield self._trace(op.operands[1])).constant
@@ -125,6 +125,8 @@ class Extents:
                 parts.append((yield self._affine(expression, operands, map_.n_dims)))
             combine = algebra.minimum if name == "min" else algebra.maximum
             return None if None in parts else combine(parts)
+        if dialect == "index":  # Its names are arith's without the final "i".
+            dialect, name = "arith", "index_cast" if name == "casts" else f"{name}i"
         if dialect != "arith" or not _is_wide(value.type):
             return None
         if name in ("index_cast", "extsi"):
@@ -147,6 +149,8 @@ class Extents:
             name = name.removesuffix("ui") + "si"
         if name in ("addi", "subi", "muli"):
             return left * right if name == "muli" else left + right * (1 if name == "addi" else -1)
+        if name == "shli":
+            return left * (1 << (right.constant or 0)) if right.constant in range(62) else None
         if name in ("maxsi", "minsi"):
             return (algebra.maximum if name == "maxsi" else algebra.minimum)([left, right])
         if (divisor := right.constant) is None or divisor <= 0:
@@ -204,12 +208,19 @@ class Extents:
         name, operands, earlier = op.name, [*op.operands], shape[:axis].count(DYNAMIC)
         if name in ("memref.alloc", "memref.alloca"):
             return (yield self._trace(operands[earlier]))
-        if name in ("memref.view", "memref.expand_shape"):
-            return (yield self._trace(operands[earlier - shape.count(DYNAMIC)]))
-        if name in ("memref.subview", "memref.reinterpret_cast"):  # Only static sizes are dropped.
+        if name == "memref.view":
+            return (yield self._trace(operands[2 + earlier]))
+        if name == "memref.subview":  # Only static sizes are dropped.
             return (
                 yield self._trace(operands[1 + op.attributes["operandSegmentSizes"][1] + earlier])
             )
+        if name in ("memref.reinterpret_cast", "memref.expand_shape"):  # A `?` may be a known size.
+            is_cast = name == "memref.reinterpret_cast"
+            sizes = list(op.attributes["static_sizes" if is_cast else "static_output_shape"])
+            if sizes[axis] != DYNAMIC:
+                return Polynomial.of(sizes[axis])
+            first = 1 + (op.attributes["operandSegmentSizes"][1] if is_cast else 0)
+            return (yield self._trace(operands[first + sizes[:axis].count(DYNAMIC)]))
         if name == "memref.collapse_shape":
             product = Polynomial.of(1)
             for source_axis in op.attributes["reassociation"][axis]:

@@ -110,7 +110,8 @@ class FunctionPlanner:
                 and not places.repeats(site.step)
             ):
                 sizes = extents.of(site.variable.value)
-                if all(map(extents.is_argument, leaves_under(sizes))):
+                known = all(map(extents.is_argument, leaves_under(sizes)))
+                if known and not places.guard_of(site.step):
                     found[site] = [extents.algebra.maximum([s, Polynomial.of(0)]) for s in sizes]
         return found if len(found) <= _MOST_LIFTED_RESULTS else {}
 

@@ -8,7 +8,10 @@ from typing import NamedTuple
 from bufferkit_passes.analysis.flow import Flow, Graph, Node, Step, Variable
 from bufferkit_passes.analysis.liveness import live_out
 from bufferkit_passes.bindings import defining_op, ir
+from bufferkit_passes.graphs import post_order
 from bufferkit_passes.planning.polynomials import Atom
+
+_ARITHMETIC = ("arith.", "index.", "affine.apply", "affine.m", "memref.dim")
 
 
 class Place(NamedTuple):
@@ -39,6 +42,17 @@ class Anchor(NamedTuple):
         return parent is None
 
 
+def _inputs_of(values: list[ir.Value]) -> set[ir.Value]:
+    """The arguments and loaded numbers that `values` are computed from."""
+
+    def operands(value: ir.Value) -> list[ir.Value]:
+        op = defining_op(value)
+        return [*op.operands] if op and op.name.startswith(_ARITHMETIC) else []
+
+    found = post_order(values, operands, set())
+    return {v for v in found if not (op := defining_op(v)) or not op.name.startswith(_ARITHMETIC)}
+
+
 class Places:
     def __init__(self, flow: Flow) -> None:
         self.of_step: dict[Step, Place] = {}
@@ -64,13 +78,34 @@ class Places:
     def repeats(self, step: Step) -> bool:
         return any(place.graph.repeats for place in self.around(step))
 
+    def guard_of(self, step: Step) -> Graph | None:
+        """The innermost branch around an allocation that tests what its size is computed from.
+
+        Made ahead of `if n < 1024`, an allocation of n x n could fail where the program did not.
+        """
+        if not len(step.op.operands):
+            return None
+        sizes = None
+        for inner, node, graph in self.around(step):
+            tests = [] if graph.repeats or graph.parent is None else [*graph.op.operands]
+            if node.region_entry is not None:
+                earlier = [n for n in graph.nodes if n.end < inner.position and len(n.edges) > 1]
+                tests += [n.edges[0].op.operands[0] for n in earlier if n.block is not None]
+            if tests:
+                sizes = sizes or _inputs_of([*step.op.operands])
+                if not sizes.isdisjoint(_inputs_of(tests)):
+                    return graph
+        return None
+
     def anchors(self, step: Step) -> Iterator[Anchor]:
-        """Points that dominate `step`, from itself outwards."""
-        in_loop = False
+        """Points that dominate `step`, from itself outwards, within any test of its operands."""
+        in_loop, guard = False, self.guard_of(step)
         for inner, node, graph in self.around(step):
             entry = node.region_entry or node
             reach = entry.region_end if entry is node else node.end
             yield Anchor(inner.op, inner.position, reach, in_loop)
+            if graph is guard:
+                return
             if entry is not node:
                 yield Anchor(
                     entry.edges[0].op, entry.end, entry.region_end, graph.branches_back, entry.block

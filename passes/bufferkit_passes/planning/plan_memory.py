@@ -7,8 +7,12 @@ from typing import Any
 
 from bufferkit_passes.analysis.calls import Program, modules_in, read_program
 from bufferkit_passes.analysis.flow import Flow, Kind
+from bufferkit_passes.analysis.writes import Writes
 from bufferkit_passes.bindings import ir
+from bufferkit_passes.bufferization.out_params import OUT_PARAM
 from bufferkit_passes.deallocation import BufferDeallocation
+from bufferkit_passes.editing import signature_attributes
+from bufferkit_passes.locations import error_at
 from bufferkit_passes.passes import Log
 from bufferkit_passes.planning.function_planner import FunctionPlanner
 from bufferkit_passes.planning.interface import PLAN, SIZES_FOR, attribute_of
@@ -41,6 +45,8 @@ class PlanMemory(PlanningOptions):
     def _plan_module(self, module: ir.Operation, log: Log) -> bool:
         program = read_program(module)
         had_frees = any(s.kind is Kind.FREE for flow in program.flows for s, _ in flow.steps)
+        if self.io_in_workspace:
+            _refuse_written_inputs(program)
         if self._split_called_entries(program):
             program = read_program(module)
         state = ModuleState(self, program, parse_pools(self.pools), ir.SymbolTable(module), log)
@@ -84,6 +90,21 @@ class PlanMemory(PlanningOptions):
         for flow in in_need:
             split_off_body(flow.op, [step.op for _, step in flow.callers])
         return bool(in_need)
+
+
+def _refuse_written_inputs(program: Program) -> None:
+    writes = Writes(program)
+    for flow in program.flows:
+        marks = signature_attributes(flow.op, "arg")
+        for index in (
+            writes.arguments_written_by(flow) if flow.is_public and not _is_finished(flow) else ()
+        ):
+            if OUT_PARAM not in marks[index]:
+                raise error_at(
+                    flow.op,
+                    f"io-in-workspace reuses an input's place, so the writes to argument {index} "
+                    "would be lost; return that buffer instead",
+                )
 
 
 def _is_finished(flow: Flow) -> bool:

@@ -40,7 +40,7 @@ def parse_pools(specifications: tuple[str, ...]) -> list[Pool]:
 
 def space_of(type_: ir.MemRefType) -> str:
     space = type_.memory_space
-    return "" if space is None else str(getattr(space, "value", space))
+    return "" if space is None else str(space).removesuffix(" : i64")
 
 
 def candidates_for(op: ir.Operation, type_: ir.MemRefType, named: list[Pool]) -> list[Pool]:

@@ -29,6 +29,15 @@ def _alignment_of(site: Site) -> int:
     return 1 << (alignment - 1).bit_length()
 
 
+def _is_modest(size: Polynomial) -> bool:
+    """Whether it is fixed, or in proportion to buffers that exist already."""
+    return all(
+        all(atom.axis is not None and atom.value == monomial[0].value for atom in monomial)
+        and len(set(monomial)) == len(monomial)
+        for monomial, _ in size.terms
+    )
+
+
 @dataclass
 class Requests:
     places: Places
@@ -51,6 +60,8 @@ class Requests:
             pools = [] if self.static_only else [p for p in pools if p.capacity is None][:1]
         if size is None:
             self.unplanned[site] = "its size is not known on entry to the function"
+        elif not _is_modest(size) and self.places.guard_of(site.step):
+            self.unplanned[site] = "a branch tests its size first, which may be too large otherwise"
         elif size.interval.low > _LARGEST:
             self.unplanned[site] = "it is larger than any memory"
         elif not pools:

@@ -104,7 +104,7 @@ def guard(*, check: bool) -> Any:
 
 def open_libraries(paths: Iterable[str | os.PathLike[str]]) -> list[ctypes.CDLL]:
     libraries = []
-    for path in paths:
+    for path in [paths] if isinstance(paths, (str, os.PathLike)) else paths:
         try:
             libraries.append(ctypes.CDLL(os.fspath(path)))
         except OSError as error:

@@ -67,7 +67,7 @@ def find_entry(module: ir.Module, name: str | None) -> ir.Operation:
 
 def _donate(function: ir.Operation, positions: Iterable[int]) -> None:
     attributes = signature_attributes(function, "arg")
-    for position in positions:
+    for position in [positions] if isinstance(positions, int) else positions:
         if position not in range(len(attributes)):
             raise error_at(function, f"@{symbol_name(function)} has no argument {position}")
         attributes[position][WRITABLE] = ir.BoolAttr.get(True)
