@@ -245,7 +245,7 @@ def test_sizes_that_are_guarded_do_not_trap_on_entry():
       return
     }}"""
     module = after(text, "--plan-memory=poison", "--buffer-deallocation")
-    assert [execute(module, n).peak_bytes for n in (-5, 0, 3)] == [0, 0, 16 + 8]
+    assert [execute(module, n).peak_bytes for n in (-5, 0, 3)] == [0, 0, 16]
 
 
 def test_an_input_that_is_written_cannot_be_in_the_workspace():

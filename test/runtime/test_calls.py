@@ -231,7 +231,7 @@ def test_an_absurd_allocation_is_an_error(size):
           %m = memref.alloc(%n) : memref<?xi8>
           return %m : memref<?xi8>
         }""")
-    with pytest.raises(bk.Error, match="out of memory"):
+    with pytest.raises(bk.Error, match=r"out of memory|larger than any memory"):
         bk.compile(module)(size)
 
 

@@ -1,4 +1,4 @@
-"""Finds the operands that an op must not write in place, though upstream's analysis would let it."""
+"""Finds operands that an op must not write in place, though upstream's analysis would let it."""
 
 from __future__ import annotations
 

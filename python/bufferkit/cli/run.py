@@ -148,7 +148,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     results = [returned] if count == 1 else returned or ()
     for name, result in zip(arguments.output, results, strict=False):
-        with replaced_on_success(name) as stream:
+        with replaced_on_success(name, filter(None, [arguments.file, arguments.weights])) as stream:
             np.save(stream, result)
     notes = sys.stderr if "-" in arguments.output else sys.stdout
     for result in results[len(arguments.output) :]:

@@ -37,7 +37,7 @@ def _move_out(arguments: argparse.Namespace) -> None:
     # The weights land first, since the module may replace the only other copy of them.
     with replaced_on_success(arguments.output) as text:
         text.write(text_without_blobs(module).encode())
-        with replaced_on_success(arguments.weights) as stream:
+        with replaced_on_success(arguments.weights, [arguments.file]) as stream:
             write_safetensors(stream, arrays)
 
 
@@ -46,7 +46,7 @@ def _move_in(arguments: argparse.Namespace) -> None:
     module = with_weights(
         lambda context: parse_bytes(source, arguments.file, context), arguments.weights
     )
-    with replaced_on_success(arguments.output) as stream:
+    with replaced_on_success(arguments.output, [arguments.weights]) as stream:
         if arguments.emit_bytecode:
             module.operation.write_bytecode(stream)
         else:

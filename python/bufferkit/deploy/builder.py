@@ -28,10 +28,12 @@ from bufferkit.weights.moving import text_without_blobs
 from bufferkit.weights.resources import is_resource, resource_name
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.errors import Error, SourceLocation
+from bufferkit_passes.locations import error_at
 from bufferkit_passes.lowering.abi import ALIGNMENT
 from bufferkit_passes.lowering.driver import lower
 from bufferkit_passes.lowering.entry import add_entry
 from bufferkit_passes.lowering.state import thread_state
+from bufferkit_passes.planning.interface import PLAN
 
 
 class Built(NamedTuple):
@@ -94,6 +96,13 @@ def build(
     require_module(module)
     if name != c_identifier(name):
         raise Error(f"'{name}' cannot begin a C name; try '{c_identifier(name)}'")
+    attributes = module.operation.attributes
+    if PLAN in attributes and attributes[PLAN]["workspace"].value == "call":
+        raise error_at(
+            module.operation,
+            "this module is already planned to call malloc; build it from its source, "
+            'or plan it with "workspace=argument out-params"',
+        )
     target = target_for(cpu)
     planned = {"workspace": "argument", "out_params": True}
     stages = pipeline_with(
