@@ -8,7 +8,7 @@ from typing import Literal
 
 from bufferkit_passes import editing
 from bufferkit_passes.analysis.calls import modules_in
-from bufferkit_passes.analysis.steps import is_tensor
+from bufferkit_passes.analysis.value_types import is_tensor
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.bufferization import OneShotBufferize
 from bufferkit_passes.bufferization.conflicts import remark_on_copies
@@ -66,6 +66,7 @@ class Pipeline(PlanningOptions):
 
     plan: bool = option(True, "Place buffers in arenas, rather than each on the heap.")
     lower_peak: bool = option(True, "Rewrite the tensor program so that it needs less memory.")
+    stripes: bool = option(True, "As for `--lower-peak`. Without them, LLVM has less to compile.")
     resolve: Literal["flag", "clone"] = option("flag", "As for `--buffer-deallocation`.")
 
     def __post_init__(self) -> None:
@@ -82,7 +83,7 @@ class Pipeline(PlanningOptions):
             _protect_inputs(root)
             decompose_tensor_ops(root)
             if self.lower_peak:
-                LowerPeak().apply(root, log)
+                LowerPeak(stripes=self.stripes).apply(root, log)
             for module in with_tensors[::-1]:
                 BUFFERIZE.bufferize(module, log)
             run_passes(root, "canonicalize,cse,canonicalize")

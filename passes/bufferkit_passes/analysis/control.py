@@ -18,7 +18,8 @@ from bufferkit_passes.analysis.flow import (
     Surroundings,
 )
 from bufferkit_passes.analysis.liveness import compute_liveness
-from bufferkit_passes.analysis.steps import StepReader, is_buffer, undeclared
+from bufferkit_passes.analysis.steps import StepReader, undeclared
+from bufferkit_passes.analysis.value_types import is_buffer
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.locations import error_at
 from bufferkit_passes.traversal import Nested, reachable_blocks, run_nested

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from bufferkit_passes.analysis.steps import is_tensor
+from bufferkit_passes.analysis.value_types import is_tensor
 from bufferkit_passes.bindings import defining_op, ir
 from bufferkit_passes.bufferization import write_guards
 from bufferkit_passes.bufferization.copies import (

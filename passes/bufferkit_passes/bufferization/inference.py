@@ -7,7 +7,7 @@ which are done already, and gives a static shape to a result that callers copy a
 from __future__ import annotations
 
 from bufferkit_passes import editing
-from bufferkit_passes.analysis.steps import is_tensor
+from bufferkit_passes.analysis.value_types import is_tensor
 from bufferkit_passes.bindings import defining_op, ir
 from bufferkit_passes.graphs import strong_components
 from bufferkit_passes.traversal import all_ops, exits, functions

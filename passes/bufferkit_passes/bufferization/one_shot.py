@@ -9,7 +9,7 @@ from typing import Any, Literal
 from bufferkit_passes import editing
 from bufferkit_passes.analysis.aliases import returned_arguments
 from bufferkit_passes.analysis.calls import modules_in, read_program
-from bufferkit_passes.analysis.steps import is_tensor
+from bufferkit_passes.analysis.value_types import is_tensor
 from bufferkit_passes.bindings import NEWER_UPSTREAM, ir
 from bufferkit_passes.bufferization import conflicts
 from bufferkit_passes.bufferization.blocks import guard_blocks

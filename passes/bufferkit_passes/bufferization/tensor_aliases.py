@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from bufferkit_passes import ops
-from bufferkit_passes.analysis.steps import is_tensor
+from bufferkit_passes.analysis.value_types import is_tensor
 from bufferkit_passes.analysis.writes import written_operands
 from bufferkit_passes.bindings import TO_BUFFER, defining_op, ir
 from bufferkit_passes.graphs import post_order
