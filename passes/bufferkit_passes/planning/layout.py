@@ -14,6 +14,8 @@ from bufferkit_passes.planning.polynomials import Algebra, Polynomial, atoms_und
 from bufferkit_passes.planning.pools import Pool
 
 _SAMPLES = (8, 64, 512)
+# Above the lower bound. Searching for the rest would cost more than all the other stages together.
+_TOLERANCE = 0.0175
 
 
 @dataclass(eq=False)
@@ -77,7 +79,7 @@ def _lay_out_dynamic(arena: Arena, algebra: Algebra, algorithm: str) -> None:
     stackings, pressures = [], []
     for sample in _SAMPLES:
         buffers = _buffers(requests, at_sample(sizes, sample))
-        plan = packing.plan(buffers, pools, algorithm=algorithm, steps=0)
+        plan = packing.plan(buffers, pools, algorithm=algorithm, tolerance=_TOLERANCE, steps=0)
         order = sorted(requests, key=lambda r: plan.placements[r.name].offset)
         stackings.append((order, *_stack(order, algebra)))
         pressures.append(max(plan.pressure, 1))
@@ -110,7 +112,7 @@ def lay_out(
     static = [request for request in requests if request.size.constant is not None]
     buffers = _buffers(static, [request.size.constant or 0 for request in static])
     limits = [packing.Pool(pool.name, pool.capacity) for pool in pools.values()]
-    plan = packing.plan(buffers, limits, algorithm=algorithm)
+    plan = packing.plan(buffers, limits, algorithm=algorithm, tolerance=_TOLERANCE)
     for request in requests:
         name, offset = plan.placements.get(request.name, (request.pools[0].name, 0))
         request.pool, request.offset = pools[name], Polynomial.of(offset)
