@@ -205,3 +205,10 @@ def test_a_long_chain_of_updated_slices_stays_in_one_buffer():
     }}"""
     outcome = execute(after(text, BUFFERIZE, "--buffer-deallocation"), 5)
     assert (outcome.value.tolist(), outcome.allocations) == ([5] * 80, 1)
+
+
+def test_a_call_result_is_refilled_while_it_is_still_needed():
+    sharing = f"""%b, %unused = call @twins(%five) : (i64) -> ({T}, {T})
+      %a = linalg.fill ins(%five : i64) outs(%b : {T}) -> {T}"""
+    text = program(sharing, WRITE_A_READ_B)
+    assert execute(after(text, BUFFERIZE, "--buffer-deallocation")).value == 105

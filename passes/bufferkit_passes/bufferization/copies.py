@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from bufferkit_passes.analysis.sizes import DYNAMIC
-from bufferkit_passes.bindings import TO_BUFFER, defining_op, ir
-from bufferkit_passes.editing import Builder, segments
+from bufferkit_passes.bindings import NEWER_UPSTREAM, TO_BUFFER, defining_op, ir
+from bufferkit_passes.editing import Builder, integer, segments
 from bufferkit_passes.locations import error_at
 from bufferkit_passes.traversal import all_ops
 
@@ -15,7 +15,10 @@ def copy_before(anchor: ir.Operation, tensor: ir.Value, location: ir.Location) -
     builder = Builder(anchor, location)
     if (op := defining_op(tensor)) and op.name == "tensor.empty":  # There is nothing to copy.
         return builder.value(op.name, [*op.operands], tensor.type)
-    return builder.value("bufferization.alloc_tensor", [tensor], attributes=segments(0, 1, 0))
+    attributes = segments(0, 1, 0)
+    if not NEWER_UPSTREAM:  # It would infer garbage from a call that it has not yet bufferized.
+        attributes["memory_space"] = integer(0)
+    return builder.value("bufferization.alloc_tensor", [tensor], attributes=attributes)
 
 
 def copy_result(op: ir.Operation, result: ir.Value) -> None:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from bufferkit_passes.analysis.value_types import is_tensor
-from bufferkit_passes.bindings import defining_op, ir
+from bufferkit_passes.bindings import NEWER_UPSTREAM, defining_op, ir
 from bufferkit_passes.bufferization import write_guards
 from bufferkit_passes.bufferization.copies import (
     copy_before,
@@ -29,6 +29,7 @@ _CONSTANT = "it may be a constant or shared with another result, and is written 
 _TWIN = "it may share memory with another value passed on here, and is written later"
 _PARTLY = "the op writes only some of its elements"
 _STORED = "it is a global that may be stored to while it is still needed"
+_RETURNED = "it comes from a call, and LLVM 19 cannot replace that"
 _OUTER = "it may be a tensor from outside the loop, which the next trip would overwrite"
 
 
@@ -157,6 +158,10 @@ def guard(every_op: list[ir.Operation], log: Log, *, across_calls: bool) -> int:
         operands += [
             (op, i, _TWIN) for op in several for i in write_guards.twin_writes(aliases, op)
         ]
+        for op in writers + guarded if across_calls and not NEWER_UPSTREAM else ():
+            operands += [
+                (op, i, _RETURNED) for i in write_guards.overwritten_call_results(aliases, op)
+            ]
         redefined = [v for v in arguments if is_plain(v) and v in aliases.may_be_written]
 
     for argument in redefined:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from bufferkit_passes.bindings import affine_parts, ir
+from bufferkit_passes.analysis.value_types import is_tensor
+from bufferkit_passes.bindings import affine_parts, defining_op, ir
 from bufferkit_passes.bufferization.tensor_aliases import TensorAliases
 from bufferkit_passes.graphs import strong_components
 from bufferkit_passes.traversal import all_ops, terminator
@@ -85,3 +86,16 @@ def partial_writes(generic: ir.Operation, whole: dict[ir.Attribute, bool]) -> It
             parts = [affine_parts(expression) for expression, size in sized if size != 1]
             if any(kind != "dimension" for kind, _ in parts) or len(set(parts)) < len(parts):
                 yield index
+
+
+def overwritten_call_results(aliases: TensorAliases, op: ir.Operation) -> Iterator[int]:
+    """LLVM 19 crashes when it gives an op new memory in place of what a call returned."""
+    operands = [*op.operands]
+    if op.name in ("scf.for", "scf.while"):
+        candidates = [index for index, value in enumerate(operands) if is_tensor(value.type)]
+    else:
+        candidates = [] if op.name == "tensor.insert" else aliases.written_operands(op)
+    for index in candidates:
+        owners = map(defining_op, aliases.lineage(operands[index]))
+        if any(owner and owner.name == "func.call" for owner in owners):
+            yield index
