@@ -55,6 +55,12 @@ SHARING = {
           %z = tensor.splat %five : {T}
           scf.yield %z, %z : {T}, {T}
         }}""",
+    "a loop yields an outer slice": f"""
+        %wide = arith.constant dense<5> : tensor<4xi64>
+        %a = tensor.extract_slice %wide[0] [2] [1] : tensor<4xi64> to {T}
+        %b = scf.for %i = %c0 to %c2 step %c1 iter_args(%x = %a) -> {T} {{
+          scf.yield %a : {T}
+        }}""",
     "blocks receive one tensor twice": f"""
         %go = arith.cmpi eq, %c0, %c0 : index
         cf.cond_br %go, ^next(%start, %start : {T}, {T}), ^next(%start, %start : {T}, {T})

@@ -13,8 +13,15 @@ from support import BUFFERIZE, after, execute
 
 INPUTS = Path(__file__).with_name("Inputs")
 REFUSED = INPUTS / "escape_into_memref.mlir"
+NEEDS_NEWER = ("reinterpret_static_size",)  # LLVM 19 folds that op's extent wrongly.
 CASES = pytest.mark.parametrize(
-    "file", sorted(set(INPUTS.glob("*.mlir")) - {REFUSED}), ids=lambda f: f.stem
+    "file",
+    [
+        pytest.param(
+            file, id=file.stem, marks=[pytest.mark.newer_upstream] * (file.stem in NEEDS_NEWER)
+        )
+        for file in sorted(set(INPUTS.glob("*.mlir")) - {REFUSED})
+    ],
 )
 
 

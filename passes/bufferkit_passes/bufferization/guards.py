@@ -81,6 +81,17 @@ def _outer_yields(aliases: TensorAliases, loop: ir.Operation) -> Iterator[int]:
             yield index
 
 
+def _yielded_outer_views(
+    aliases: TensorAliases, loop: ir.Operation, end: ir.Operation
+) -> Iterator[int]:
+    """Upstream copies the outer tensors that `scf.for` yields, but loses track of a view once it
+    has decided to copy that too."""
+    for index, value in enumerate([*end.operands]):
+        shared = aliases.shares(value) if is_tensor(value.type) else ()
+        if any(view in aliases.viewed and not is_within(view, loop) for view in shared):
+            yield index
+
+
 def _hides_aliases(aliases: TensorAliases, switch: ir.Operation) -> bool:
     yields = [[*end.operands] for region in switch.regions for end in exits(region)]
     earlier = (v for values in yields for t in tensors(values) for v in aliases.lineage(t))
@@ -97,6 +108,8 @@ def _hazardous_yields(aliases: TensorAliases, loop: ir.Operation) -> list[_Copy]
     hazards = _hazards(aliases, [[*end.operands]], carried if len(end.operands) else [])
     if loop.name == "scf.while":
         hazards |= dict.fromkeys(_outer_yields(aliases, loop), _OUTER)
+    else:
+        hazards |= dict.fromkeys(_yielded_outer_views(aliases, loop, end), _OUTER)
     return [(end, *hazard) for hazard in hazards.items()]
 
 
