@@ -14,7 +14,7 @@ root = Path(__file__).parent
 config.name = "bufferkit"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir"]
-config.excludes = ["Inputs", "examples", "build", "benchmarks"]
+config.excludes = ["Inputs", "build", "examples", "passes"]
 config.test_exec_root = str(root / "build" / "lit")
 config.substitutions.append((r"\bFileCheck\b", "filecheck"))
 config.environment["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
