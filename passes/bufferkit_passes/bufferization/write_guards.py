@@ -94,7 +94,8 @@ def overwritten_call_results(aliases: TensorAliases, op: ir.Operation) -> Iterat
     if op.name in ("scf.for", "scf.while"):
         candidates = [index for index, value in enumerate(operands) if is_tensor(value.type)]
     else:
-        candidates = [] if op.name == "tensor.insert" else aliases.written_operands(op)
+        reads_first = op.name in ("tensor.insert", "func.call")  # as nearly every callee does
+        candidates = [] if reads_first else aliases.written_operands(op)
     for index in candidates:
         owners = map(defining_op, aliases.lineage(operands[index]))
         if any(owner and owner.name == "func.call" for owner in owners):
