@@ -9,11 +9,11 @@ from __future__ import annotations
 
 import argparse
 import ctypes
-import statistics
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
+
+from harness import FUSED, best_of, cpu_seconds, mean, models_in
 
 import bufferkit as bk
 from bufferkit.runtime.native import new_engine, support_address
@@ -25,12 +25,6 @@ from bufferkit_passes.lowering.abi import ENTRY, LOOKUP_PREFIX, WORD
 from bufferkit_passes.lowering.entry import add_entry
 from bufferkit_passes.upstream import run_passes
 
-FUSED = (
-    "linalg-fuse-elementwise-ops,canonicalize,cse,eliminate-empty-tensors,"
-    "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops "
-    "function-boundary-type-conversion=identity-layout-map},canonicalize,cse,canonicalize,"
-    "buffer-deallocation-pipeline,func.func(optimize-allocation-liveness)"
-)
 PLAIN_LOOPS = (
     "convert-bufferization-to-memref,convert-linalg-to-loops,expand-strided-metadata,lower-affine,"
     "convert-math-to-funcs,convert-scf-to-cf,convert-math-to-llvm,convert-math-to-libm,"
@@ -44,11 +38,8 @@ def timed(job: Callable[[], object]) -> tuple[float, object]:
     return time.process_time() - started, result
 
 
-def best_time(job: Callable[[], object], budget: float = 1.5) -> float:
-    times = [timed(job)[0]]
-    while sum(times) < budget and len(times) < 20:
-        times.append(timed(job)[0])
-    return min(times)
+def best_time(job: Callable[[], object]) -> float:
+    return best_of(partial(cpu_seconds, job), most=20, budget=1.5)
 
 
 def compile_baseline(module, weights, inputs) -> Callable[[], object]:
@@ -99,17 +90,15 @@ def pytorch_times() -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    default = Path(__file__).parent.parent / "examples" / "models"
-    parser.add_argument("models", nargs="*", type=Path, default=[default])
+    parser.add_argument("models", nargs="*")
     parser.add_argument("--no-baseline", action="store_true")
     parser.add_argument("--pytorch", action="store_true")
     arguments = parser.parse_args()
-    paths = [p for m in arguments.models for p in (sorted(m.glob("*.mlir")) if m.is_dir() else [m])]
     eager = pytorch_times() if arguments.pytorch else {}
 
     print(f"{'model':22}{'compile':>9}{'run':>9}{'upstream compile':>18}{'run':>9}{'PyTorch':>9}")
     compile_gains, run_gains = [], []
-    for path in paths:
+    for path in models_in(arguments.models):
         module = bk.load(path)
         weights = gather_weights(resource_uses(module), None, random_data=True)
         compiling, program = timed(partial(bk.compile, module, weights))
@@ -127,8 +116,8 @@ def main() -> None:
         print(row, flush=True)
     for what, gains in (("compiles", compile_gains), ("runs", run_gains)):
         if gains:
-            mean = statistics.geometric_mean(gains)
-            print(f"{what} {mean:.1f}x faster in geometric mean, and at least {min(gains):.1f}x")
+            typical, least = mean(gains), min(gains)
+            print(f"{what} {typical:.1f}x faster in geometric mean, and at least {least:.1f}x")
 
 
 if __name__ == "__main__":
