@@ -105,6 +105,7 @@ DMA_WAITS = frozenset({"memref.dma_wait", "affine.dma_wait"})
 # Branches whose trailing operands are their successors' arguments, in order.
 BRANCHES = frozenset({"cf.br", "cf.cond_br", "cf.switch", "llvm.br", "llvm.cond_br", "llvm.switch"})
 MANUAL = "bufferization.manual_deallocation"
+WRITABLE = "bufferization.writable"
 # Put on a view of an arena that stands for an allocation of its own. With the value "result", the
 # view is what the function returns, and owns the bytes under it.
 PLANNED = "bufferkit.planned"

@@ -16,6 +16,7 @@ from bufferkit_passes.bufferization.decompose import decompose_tensor_ops
 from bufferkit_passes.bufferization.tensor_aliases import tensors
 from bufferkit_passes.deallocation import BufferDeallocation
 from bufferkit_passes.errors import Error
+from bufferkit_passes.ops import WRITABLE
 from bufferkit_passes.passes import Log, option
 from bufferkit_passes.planning import ElideCopies, OverwriteInputs, PlanMemory
 from bufferkit_passes.planning.options import PlanningOptions
@@ -23,7 +24,6 @@ from bufferkit_passes.tensor import LowerPeak
 from bufferkit_passes.traversal import all_ops, children, functions
 from bufferkit_passes.upstream import run_passes
 
-_WRITABLE = "bufferization.writable"
 BUFFERIZE = OneShotBufferize(
     bufferize_function_boundaries=True,
     function_boundary_type_conversion="identity-layout-map",
@@ -39,7 +39,7 @@ def _protect_inputs(root: ir.Operation) -> None:
             attributes = editing.signature_attributes(function, "arg")
             for type_, table in zip(types, attributes, strict=True):
                 if is_tensor(type_):
-                    table.setdefault(_WRITABLE, ir.BoolAttr.get(False))
+                    table.setdefault(WRITABLE, ir.BoolAttr.get(False))
             editing.set_signature(function, "arg", types, attributes)
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from bufferkit_passes.analysis.sizes import DYNAMIC
 from bufferkit_passes.bindings import NEWER_UPSTREAM, defining_op, ir
+from bufferkit_passes.ops import WRITABLE
 from bufferkit_passes.tensor.extents import (
     Extent,
     Shape,
@@ -376,5 +377,6 @@ def _unwritable_arguments(function: ir.Operation) -> set[ir.Value]:
     if "arg_attrs" not in attributes:
         return set(arguments)
     tables = zip(arguments, map(ir.DictAttr, attributes["arg_attrs"]), strict=True)
-    key = "bufferization.writable"
-    return {argument for argument, table in tables if not (key in table and table[key].value)}
+    return {
+        argument for argument, table in tables if not (WRITABLE in table and table[WRITABLE].value)
+    }

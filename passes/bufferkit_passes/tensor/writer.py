@@ -24,8 +24,6 @@ from bufferkit_passes.tensor.values import (
     views_of,
 )
 
-_MATMUL = [(0, 2), (2, 1), (0, 1)]
-
 
 class GraphWriter:
     """Writes one graph; the body of a loop gets a writer of its own."""

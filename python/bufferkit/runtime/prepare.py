@@ -13,6 +13,7 @@ from bufferkit.weights.arrays import aligned_bytes, bytes_of, plain_copy
 from bufferkit.weights.dtypes import Array
 from bufferkit.weights.gather import Weights, gather_weights, resource_uses
 from bufferkit.weights.resources import is_resource, resource_name
+from bufferkit_passes.analysis.value_types import is_tensor
 from bufferkit_passes.bindings import ir
 from bufferkit_passes.bufferization.out_params import OUT_PARAM
 from bufferkit_passes.editing import attributes_of, is_public, signature_attributes
@@ -20,14 +21,12 @@ from bufferkit_passes.errors import Error
 from bufferkit_passes.locations import error_at
 from bufferkit_passes.lowering.editor import symbol_name
 from bufferkit_passes.lowering.state import is_defined
+from bufferkit_passes.ops import WRITABLE
 from bufferkit_passes.pipeline import Pipeline
 from bufferkit_passes.planning.arenas import POOL
 from bufferkit_passes.planning.constants import PARTS
 from bufferkit_passes.traversal import all_ops, children
 from bufferkit_passes.upstream import verify
-
-WRITABLE = "bufferization.writable"
-_TENSOR_TYPES = (ir.RankedTensorType, ir.UnrankedTensorType)
 
 
 class Prepared(NamedTuple):
@@ -77,7 +76,7 @@ def _donate(function: ir.Operation, positions: Iterable[int]) -> None:
 def _read_only(function: ir.Operation) -> list[bool]:
     inputs = function.attributes["function_type"].value.inputs
     return [
-        not marks[WRITABLE].value if WRITABLE in marks else isinstance(held, _TENSOR_TYPES)
+        not marks[WRITABLE].value if WRITABLE in marks else is_tensor(held)
         for held, marks in zip(inputs, signature_attributes(function, "arg"), strict=True)
     ]
 
@@ -87,7 +86,7 @@ def _tensor_op(ops: list[ir.Operation]) -> ir.Operation | None:
         types = [result.type for result in op.results]
         if op.name == "func.func":
             types += op.attributes["function_type"].value.inputs
-        if any(isinstance(each, _TENSOR_TYPES) for each in types):
+        if any(map(is_tensor, types)):
             return op
     return None
 
